@@ -1,0 +1,1 @@
+"""Files on disk: working trees, kustomize, and what the wheel ships."""

@@ -1,0 +1,1 @@
+"""The Kubernetes API: requests, watch caches, Events and the Lease."""

@@ -1,0 +1,1 @@
+"""Frozen types, errors, and every label and annotation name."""

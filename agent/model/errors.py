@@ -1,0 +1,17 @@
+"""The two kinds of failure. Every message is one line that says what to do."""
+
+
+class BrokersyncError(Exception):
+    """An expected failure, shown without a traceback."""
+
+
+class TransientError(BrokersyncError):
+    """Trying again later may work."""
+
+
+class PermanentError(BrokersyncError):
+    """Nothing will work until someone edits something."""
+
+
+class StaleError(TransientError):
+    """A conditional write lost: the object changed, appeared or vanished since it was read."""

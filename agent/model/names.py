@@ -1,0 +1,46 @@
+"""Every finalizer, label and annotation name."""
+
+from typing import Final
+
+FINALIZER: Final = "kubernetes-incubator/service-catalog"
+CATALOG_LABEL_PREFIX: Final = "servicecatalog.k8s.io/"
+PREFIX: Final = "brokersync.dev/"
+
+# Set by people on instances and bindings.
+DELETION_POLICY: Final = PREFIX + "deletion-policy"
+MOVED_FROM: Final = PREFIX + "moved-from"
+ADOPT: Final = PREFIX + "adopt"
+VALIDATE: Final = PREFIX + "validate"
+UPGRADE: Final = PREFIX + "upgrade"
+ROTATE: Final = PREFIX + "rotate"
+ROTATE_EVERY: Final = PREFIX + "rotate-every"
+
+# Set by people on brokers.
+API_VERSION: Final = PREFIX + "api-version"
+TIMEOUT: Final = PREFIX + "timeout"
+CONCURRENCY: Final = PREFIX + "concurrency"
+ORIGINATING_IDENTITY: Final = PREFIX + "originating-identity"
+UPDATE_PARAMETERS: Final = PREFIX + "update-parameters"
+CONTEXT_ANNOTATIONS: Final = PREFIX + "context-annotations"
+
+# Set by commands.
+RETRY: Final = PREFIX + "retry"
+ROTATE_REQUEST: Final = PREFIX + "rotate-request"
+ABANDON: Final = PREFIX + "abandon"
+APPROVE: Final = PREFIX + "approve"
+DEPROVISION: Final = PREFIX + "deprovision"
+SYNC_REQUEST: Final = PREFIX + "sync-request"
+
+# Written by the agent.
+SOURCE_LABEL: Final = PREFIX + "source"
+OWNER: Final = PREFIX + "owner"
+APPLIED: Final = PREFIX + "applied"
+HANDOVER: Final = PREFIX + "handover"
+BINDING_IDS: Final = PREFIX + "binding-ids"
+BINDING_ID: Final = PREFIX + "binding-id"
+CATALOG_FACTS: Final = PREFIX + "catalog"
+
+# A declaration never carries these: an export that has them is read without them.
+NOT_DECLARABLE: Final = frozenset(
+    {RETRY, ROTATE_REQUEST, ABANDON, SOURCE_LABEL, OWNER, APPLIED, HANDOVER, BINDING_IDS}
+)

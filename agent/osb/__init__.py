@@ -1,0 +1,1 @@
+"""Open Service Brokers, through httpx."""

@@ -1,0 +1,1 @@
+"""Plans and cluster state, shown to people and to programs."""
