@@ -2,12 +2,22 @@
 
 import typer
 
+from agent.cli.crds import crds
+
 app = typer.Typer(
     help="Keep service instances and bindings in line with a Git repository.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback()
+def _commands() -> None:
+    """Makes Typer expect a command's name, however few there are."""
+
+
+app.command()(crds)
 
 
 def main() -> None:
