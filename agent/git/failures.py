@@ -1,0 +1,100 @@
+"""Turns what Git says about a remote into one line that is safe to show."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Final
+from urllib.parse import quote
+
+from agent.model.errors import BrokersyncError, PermanentError, TransientError
+
+_LONGEST_QUOTE: Final = 200
+
+UNREACHABLE: Final = (
+    r"could not resolve|couldn't (resolve|connect)|failed to connect|unable to (connect|look up)"
+    r"|connection (refused|timed out)|no route to host|is unreachable|cannot assign requested"
+)
+REDIRECTED: Final = r"returned error: 30\d"
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    pattern: str
+    error: type[BrokersyncError]
+    message: str
+
+
+_CAUSES: Final = (  # First match wins.
+    Cause(
+        r"host key verification failed",
+        PermanentError,
+        "The SSH host key of {url} is unknown or has changed: check it, then put it in known_hosts.",
+    ),
+    Cause(
+        r"error setting certificate|problem with the ssl ca cert|error reading ca cert",
+        PermanentError,
+        "The certificate authority for {url} cannot be read: ca.crt must be in PEM form.",
+    ),
+    Cause(
+        r"certificate (verif|problem|subject name)|no alternative certificate",
+        PermanentError,
+        "The TLS certificate of {url} is not trusted: check its host name and dates, "
+        "or put its authority in the Secret's ca.crt.",
+    ),
+    Cause(
+        r"(proxy|tunnel).*\b407\b|\b407\b.*proxy|returned error: 407",
+        PermanentError,
+        "The proxy for {url} refused the agent: check the credentials in HTTPS_PROXY.",
+    ),
+    Cause(
+        r"authentication failed|could not read (username|password)|permission denied \("
+        r"|returned error: 40[13]",
+        PermanentError,
+        "Authentication failed for {url}: check the URL, and give credentials that may read it.",
+    ),
+    Cause(
+        r"dubious ownership",
+        PermanentError,
+        "The repository {url} belongs to another user: add it to Git's safe.directory.",
+    ),
+    Cause(
+        r"repository.* not found|does not appear to be a git repo|cannot find repository"
+        r"|could not be found|not valid: is this a git repo",
+        PermanentError,
+        "There is no Git repository at {url}: check the URL, and that the credentials may read it.",
+    ),
+    Cause(
+        r"no space left|quota exceeded",
+        TransientError,
+        "The disk is too full to fetch {url}: give the cache more room.",
+    ),
+    Cause(
+        UNREACHABLE,
+        TransientError,
+        "Cannot reach {url} ({said}): check the URL, the network and the proxy.",
+    ),
+)
+_OTHER: Final = Cause("", TransientError, "Cannot fetch {url} ({said}): check the Git server.")
+
+
+def says(stderr: str, pattern: str) -> bool:
+    return re.search(pattern, stderr, re.IGNORECASE) is not None
+
+
+def explain(stderr: str, url: str, secrets: Iterable[str]) -> BrokersyncError:
+    cause = next((cause for cause in _CAUSES if says(stderr, cause.pattern)), _OTHER)
+    return cause.error(cause.message.format(url=url, said=gist(redact(stderr, secrets))))
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    forms = {form for secret in secrets if secret for form in (secret, quote(secret, safe=""))}
+    for form in sorted(forms, key=len, reverse=True):
+        text = re.sub(re.escape(form), "***", text, flags=re.IGNORECASE)
+    return text
+
+
+def gist(stderr: str) -> str:
+    """The first line of substance, without control characters."""
+    lines = (line for line in stderr.splitlines() if line.strip() and not says(line, "^warning:"))
+    line = re.sub(r"^(fatal|error): (unable to access '.*?': )?", "", next(lines, "no message"))
+    return "".join(filter(str.isprintable, line))[:_LONGEST_QUOTE].strip(" .")

@@ -1,0 +1,142 @@
+"""A remote repository, read through a bare cache."""
+
+import tempfile
+from collections.abc import Generator
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Final
+
+from agent.core.addresses import is_local
+from agent.git.cache import Cache
+from agent.git.objects import Objects
+from agent.git.processes import CommandError, Deadline
+from agent.git.refs import FULL_COMMIT, Target, find_target
+from agent.git.remote import Remote, location_of
+from agent.git.signatures import verify_signature
+from agent.model.commits import Commit, GitAccess
+from agent.model.declarations import Tree
+from agent.model.errors import PermanentError, TransientError
+
+_OWN_ACCESS: Final = GitAccess()
+_EVERYTHING: Final = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
+
+
+class Mirror:
+    """Calls block, and come one at a time, except `interrupt`.
+
+    Any number of mirrors and processes may share a cache. Every failure is a TransientError or
+    a PermanentError, also that of a file's `load`.
+    """
+
+    def __init__(self, url: str, cache: Path, *, timeout: timedelta = timedelta(minutes=2)) -> None:
+        self._name = location_of(url)
+        self._url = self._name if is_local(url) else url
+        self._timeout = timeout
+        self._deadline = Deadline(timeout, self._name)
+        self._cache = Cache(cache, self._name)
+        self._objects = Objects(self._cache, self._name, timeout)
+        # The last result, under all that it depends on.
+        self._latest: tuple[Target, dict[str, bytes] | None, Commit] | None = None
+
+    def fetch(self, ref: str, access: GitAccess = _OWN_ACCESS) -> Commit:
+        """The commit that a branch, tag or commit ID means now. Empty is the default branch."""
+        self._deadline = Deadline(self._timeout, self._name)
+        self._objects.close()  # Its readers would hold on to packs that are replaced.
+        try:
+            with tempfile.TemporaryDirectory(prefix="brokersync-git-") as scratch:
+                return self._poll(ref, access, Path(scratch))
+        except OSError as error:
+            raise TransientError(
+                f"Cannot write {error.filename or self._cache.folder} ({error.strerror}): "
+                "XDG_CACHE_HOME and TMPDIR must be writable folders with free space."
+            ) from error
+
+    def tree(self, sha: str) -> Tree:
+        """Every file of a commit."""
+        return self._objects.tree(sha)
+
+    def is_ancestor(self, old: str, new: str) -> bool:
+        """A commit counts as its own ancestor. Only `new` has to be in the cache."""
+        return old.encode() in self._objects.lineage(new).split()
+
+    def history(self, sha: str, path: str = "") -> Generator[Commit, None, None]:
+        """The commits that changed files under `path`, newest first.
+
+        A merge lists only files that differ from all its parents, with the first parent's as
+        `before`. Paths are from the repository's root.
+        """
+        return self._objects.history(sha, path)
+
+    def interrupt(self) -> None:
+        """Makes the fetch that is running in another thread raise a TransientError."""
+        self._deadline.interrupt()
+
+    def close(self) -> None:
+        self.interrupt()
+        self._objects.close()
+
+    def _poll(self, ref: str, access: GitAccess, scratch: Path) -> Commit:
+        remote = Remote(self._url, access, scratch, self._deadline)
+        target = find_target(remote, ref)
+        keys = None if access.trusted_keys is None else dict(access.trusted_keys)
+        is_known = self._latest is not None and self._latest[:2] == (target, keys)
+        if self._latest and is_known and self._cache.renew(self._cache.ref_for(target.name)):
+            return self._latest[2]
+        try:
+            commit = self._update_or_rebuild(remote, target)
+            if keys is not None:
+                verify_signature(self._cache, commit.sha, keys, scratch, self._deadline)
+        except CommandError as error:
+            raise remote.explain(error) from None
+        self._latest = (target, keys, commit)
+        return commit
+
+    def _update_or_rebuild(self, remote: Remote, target: Target) -> Commit:
+        with self._cache.locked(self._deadline):
+            try:
+                return self._update(remote, target)
+            except CommandError:
+                # The remote has just answered, so the cache is the likelier cause.
+                self._cache.suspect()
+                return self._update(remote, target)
+
+    def _update(self, remote: Remote, target: Target) -> Commit:
+        self._cache.prepare(target.object_format, self._deadline)
+        local = self._cache.ref_for(target.name)
+        commit = self._commit_at(local) if self._cache.renew(local) else None
+        if commit is None or target.sha not in (None, commit.sha):
+            if target.sha is None:
+                self._fetch_commit(remote, target.name, local)
+            else:
+                remote.fetch(self._cache.folder, f"+{target.name}:{local}")
+            commit = self._commit_at(local)
+        if commit is None:
+            raise PermanentError(f"{target.name} in {self._name} is no commit: choose another ref.")
+        self._cache.tidy(self._deadline)
+        return commit
+
+    def _fetch_commit(self, remote: Remote, prefix: str, local: str) -> None:
+        if FULL_COMMIT.fullmatch(prefix):
+            with suppress(CommandError):  # Not every server hands out commits by their ID.
+                remote.fetch(self._cache.folder, f"+{prefix}:{local}")
+                return
+        remote.fetch(self._cache.folder, *_EVERYTHING)
+        commits = self._cache.git(self._deadline, "rev-list", "--glob=refs/all").decode().split()
+        match [sha for sha in commits if sha.startswith(prefix)]:
+            case [sha]:
+                self._cache.git(self._deadline, "update-ref", local, sha)
+            case []:
+                raise PermanentError(
+                    f"There is no branch, tag or commit {prefix!r} in {self._name}: "
+                    "push it, or correct the ref."
+                )
+            case _:
+                raise PermanentError(
+                    f"Several commits in {self._name} start with {prefix}: write the full ID."
+                )
+
+    def _commit_at(self, ref: str) -> Commit | None:
+        line = self._cache.git(self._deadline, "log", "-1", "--format=%H %ae", ref, "--")
+        sha, _, email = line.decode(errors="replace").rstrip("\n").partition(" ")
+        return Commit(sha, email) if sha else None

@@ -1,0 +1,165 @@
+"""Reads trees, blobs and history from the cache. An answer is whole, or it is an error."""
+
+import hashlib
+import posixpath
+import subprocess
+import tempfile
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from functools import partial
+from typing import IO, Final
+
+from agent.git.cache import Cache
+from agent.git.processes import CommandError, Deadline, Process
+from agent.git.refs import FULL_COMMIT
+from agent.model.commits import Commit, FileChange
+from agent.model.declarations import SourceFile, Tree
+from agent.model.errors import PermanentError, TransientError
+
+_ABSENT: Final = b"000000"
+_LINK: Final = b"120000"
+_SUBMODULE: Final = b"160000"
+_DIFF_OPTIONS: Final = (
+    "--stdin",
+    "-z",
+    "-r",
+    "-c",
+    "--raw",
+    "--root",
+    "--no-renames",
+    "--no-abbrev",
+)
+
+
+class Objects:
+    def __init__(self, cache: Cache, name: str, timeout: timedelta) -> None:
+        self._cache = cache
+        self._name = name
+        self._timeout = timeout
+        # Long-lived `git cat-file` processes, by their option.
+        self._readers: dict[str, Process] = {}
+        self._readers_lock = threading.RLock()
+
+    def tree(self, sha: str) -> Tree:
+        files = {}
+        with self._reading():
+            listing = self._git_at(sha, "ls-tree", "-r", "-l", "-z", "--full-tree")
+            for entry in listing.split(b"\0")[:-1]:
+                details, _, path = entry.partition(b"\t")
+                mode, _, digest, size = details.split()
+                # Git succeeds despite a lost blob, but gives it a size that is no number.
+                length = 0 if mode == _SUBMODULE else int(size)
+                files[_decode_path(path)] = self._file(mode, digest.decode(), length)
+        return files
+
+    def lineage(self, sha: str) -> bytes:
+        """The commit and its ancestors, one to a line, none before any of its children."""
+        with self._reading():
+            return self._git_at(sha, "rev-list", "--date-order")
+
+    def history(self, sha: str, path: str) -> Generator[Commit, None, None]:
+        folder = posixpath.normpath(path.strip("/"))
+        command = ["git", "diff-tree", *_DIFF_OPTIONS, "--format=%H %ae", "--", folder]
+        with self._reading(), tempfile.TemporaryFile() as commits:
+            commits.write(self.lineage(sha))
+            commits.seek(0)
+            with closing(Process(command, self._cache.environment(), commits)) as process:
+                yield from self._commits(self._fields(process))
+
+    def close(self) -> None:
+        with self._readers_lock:
+            while self._readers:
+                self._readers.popitem()[1].close()
+
+    def _fields(self, process: Process) -> Iterator[bytes]:
+        yield from _split_at_nul(process.stdout)
+        # Before the last commit is handed out, since a failure may have cut its changes short.
+        process.finish(Deadline(self._timeout, self._name))
+
+    def _commits(self, fields: Iterator[bytes]) -> Iterator[Commit]:
+        sha = email = ""
+        changes: list[FileChange] = []
+        for field in fields:
+            field = field.lstrip(b"\n")
+            if field.startswith(b":"):
+                changes.append(self._change(field, next(fields, b"")))
+            elif field:
+                if changes:
+                    yield Commit(sha, email, tuple(changes))
+                sha, _, email = field.decode(errors="replace").partition(" ")
+                changes = []
+        if changes:
+            yield Commit(sha, email, tuple(changes))
+
+    def _change(self, details: bytes, path: bytes) -> FileChange:
+        """The details are a mode for each parent and for the result, then a digest for each."""
+        *words, _status = details.lstrip(b":").split()
+        modes, digests = words[: len(words) // 2], words[len(words) // 2 :]
+        before, after = (self._version(modes[side], digests[side].decode()) for side in (0, -1))
+        return FileChange(_decode_path(path), before, after)
+
+    def _version(self, mode: bytes, digest: str) -> SourceFile | None:
+        if mode == _ABSENT:
+            return None
+        with self._readers_lock:
+            size = 0 if mode == _SUBMODULE else self._ask("--batch-check", digest)
+        return self._file(mode, digest, size)
+
+    def _file(self, mode: bytes, digest: str, size: int) -> SourceFile:
+        if mode == _SUBMODULE:
+            return SourceFile(digest, size, bytes, is_submodule=True)
+        return SourceFile(digest, size, partial(self._load, digest), is_link=mode == _LINK)
+
+    def _load(self, digest: str) -> bytes:
+        with self._readers_lock, self._reading():
+            size = self._ask("--batch", digest)
+            content = self._readers["--batch"].stdout.read(size + 1)[:-1]
+            # Git does not check what it reads against its name.
+            algorithm = "sha1" if len(digest) == 40 else "sha256"
+            checksum = hashlib.new(algorithm, b"blob %d\0" % size, usedforsecurity=False)
+            checksum.update(content)
+            if checksum.hexdigest() != digest:
+                raise ValueError("a blob does not match its digest")
+            return content
+
+    def _ask(self, option: str, digest: str) -> int:
+        """Asks a reader about a blob, and returns the size that its answer starts with."""
+        if option not in self._readers:
+            command = ["git", "cat-file", option]
+            self._readers[option] = Process(command, self._cache.environment(), subprocess.PIPE)
+        reader = self._readers[option]
+        reader.stdin.write(f"{digest}\n".encode())
+        reader.stdin.flush()
+        _, _, size = reader.stdout.readline().split()
+        return int(size)
+
+    def _git_at(self, sha: str, *arguments: str) -> bytes:
+        if not FULL_COMMIT.fullmatch(sha):
+            raise PermanentError(f"{sha!r} is not the full ID of a commit.")
+        return self._cache.git(Deadline(self._timeout, self._name), *arguments, sha, "--")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (CommandError, OSError, ValueError) as error:
+            self.close()
+            self._cache.suspect()
+            raise TransientError(
+                f"The cached copy of {self._name} is damaged or incomplete: "
+                "the next fetch repairs it."
+            ) from error
+
+
+def _split_at_nul(stream: IO[bytes]) -> Iterator[bytes]:
+    rest = b""
+    while chunk := stream.read(8192):
+        *fields, rest = (rest + chunk).split(b"\0")
+        yield from fields
+
+
+def _decode_path(path: bytes) -> str:
+    # Names that are not UTF-8 stay distinct, and can still be printed and sent as JSON.
+    return path.decode(errors="backslashreplace")

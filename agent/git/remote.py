@@ -1,0 +1,127 @@
+"""Talks to a remote repository, with the credentials and the trust of one source."""
+
+import os
+from pathlib import Path
+from typing import Final
+
+from agent.core.addresses import Address, is_local, parse_address, without_credentials
+from agent.git import failures
+from agent.git.environment import Environment, configured, isolated_environment, own_environment
+from agent.git.https import http_environment, http_secrets, redirect_target
+from agent.git.processes import CommandError, Deadline, run
+from agent.git.resolving import checked_addresses
+from agent.git.ssh import ssh_environments
+from agent.model.commits import GitAccess
+from agent.model.errors import BrokersyncError, PermanentError
+
+_TENANT_SCHEMES: Final = ("https", "http", "ssh")
+_TRUSTED_SCHEMES: Final = (*_TENANT_SCHEMES, "git", "file")
+_MOST_REDIRECTS: Final = 3
+_SETTINGS: Final = (
+    ("core.hooksPath", os.devnull),
+    ("fetch.unpackLimit", "1"),  # One pack per fetch, so that counting packs measures growth.
+    ("fetch.writeCommitGraph", "false"),
+    ("fetch.bundleURI", ""),
+    ("transfer.bundleURI", "false"),
+)
+_FETCH_OPTIONS: Final = (
+    "--quiet",
+    "--prune",
+    "--no-tags",
+    "--no-recurse-submodules",
+    "--no-write-fetch-head",
+    "--no-auto-gc",
+    "--update-shallow",  # A CI checkout is often shallow.
+)
+
+
+def location_of(url: str) -> str:
+    """What Git is given: no credentials, and no path that depends on the current folder."""
+    if url and is_local(url) and not url.startswith("file://"):
+        return os.path.abspath(os.path.expanduser(url))  # noqa: PTH100, PTH111
+    return without_credentials(url)
+
+
+class Remote:
+    """Lasts for one poll. Keys and certificates lie in `scratch` meanwhile."""
+
+    def __init__(self, url: str, access: GitAccess, scratch: Path, deadline: Deadline) -> None:
+        self.name = self._location = location_of(url)
+        self._deadline = deadline
+        self._secrets: list[str] = []
+        schemes = _TRUSTED_SCHEMES if access.trusted else _TENANT_SCHEMES
+        self._address = address = _permitted_address(url, schemes)
+        base = own_environment() if access.trusted else isolated_environment()
+        base |= {"GIT_ALLOW_PROTOCOL": ":".join(schemes), "GIT_DIR": str(scratch)}
+        base = configured(base, _SETTINGS)
+
+        self._routes: list[Environment] = [base]  # The first is the one in use.
+        match address:
+            case Address(scheme="http" | "https"):
+                self._location = address.origin + address.path
+                self._secrets = http_secrets(address, access)
+                self._routes = [http_environment(base, address, access, scratch)]
+            case Address(scheme="ssh"):
+                self._routes = ssh_environments(base, address, access, scratch, deadline)
+            case Address():
+                checked_addresses(address.host, required=True)
+
+    def list_refs(self, options: list[str], patterns: list[str]) -> dict[str, str]:
+        """Object IDs by ref name. On the way it settles which address and path answer."""
+        redirects = 0
+        while True:
+            try:
+                listing = self._git(["ls-remote", *options], patterns, {})
+            except CommandError as error:
+                if failures.says(error.stderr, failures.UNREACHABLE) and self._routes[1:]:
+                    del self._routes[0]
+                elif (
+                    failures.says(error.stderr, failures.REDIRECTED) and redirects < _MOST_REDIRECTS
+                ):
+                    redirects += 1
+                    self._follow_redirect()
+                else:
+                    raise self.explain(error) from None
+            else:
+                rows = (line.partition(b"\t") for line in listing.splitlines())
+                return {os.fsdecode(name): sha.decode() for sha, _, name in rows}
+
+    def fetch(self, into: Path, *refspecs: str) -> None:
+        self._git(["fetch", *_FETCH_OPTIONS], list(refspecs), {"GIT_DIR": str(into)})
+
+    def explain(self, error: CommandError) -> BrokersyncError:
+        return failures.explain(error.stderr, self.name, self._secrets)
+
+    def _git(self, command: list[str], refs: list[str], variables: Environment) -> bytes:
+        arguments = ["git", *command, "--", self._location, *refs]
+        return run(arguments, self._routes[0] | variables, self._deadline)
+
+    def _follow_redirect(self) -> None:
+        """Forges redirect a renamed repository, and GitLab a URL that lacks `.git`."""
+        try:
+            # Only its trace tells where Git was sent.
+            self._git(["ls-remote"], [], {"GIT_TRACE_CURL": "1", "GIT_TRACE_CURL_NO_DATA": "1"})
+        except CommandError as error:
+            target = redirect_target(self._location, error.stderr)
+            if not (target and self._address and target.origin == self._address.origin):
+                where = failures.redact(target.origin, self._secrets) if target else "another place"
+                raise PermanentError(
+                    f"{self.name} redirects to {where}, and only redirects within one server "
+                    "are followed: use the repository's new URL."
+                ) from None
+            self._location = target.origin + target.path
+
+
+def _permitted_address(url: str, schemes: tuple[str, ...]) -> Address | None:
+    """None for a local repository."""
+    address = parse_address(url)
+    if not url or not url.isprintable() or not (address or is_local(url)):
+        raise PermanentError(
+            f"{without_credentials(url)!r} is not a repository's URL: write https://HOST/PATH or "
+            "ssh://USER@HOST/PATH, and percent-encode any password."
+        )
+    if (address.scheme if address else "file") not in schemes:
+        raise PermanentError(
+            f"This source may not read {without_credentials(url)}: use an https:// or ssh:// URL."
+        )
+    return address

@@ -1,0 +1,52 @@
+"""Checks that one of a source's trusted keys, SSH or OpenPGP, signed a commit."""
+
+import re
+from pathlib import Path
+from typing import Final
+
+from agent.git.cache import Cache
+from agent.git.environment import configured
+from agent.git.processes import CommandError, Deadline, require, run
+from agent.model.errors import PermanentError
+
+# As in a .pub, authorized_keys or allowed_signers file, unless the line is commented out.
+_SSH_KEY: Final = re.compile(rb"^(?:[^#\n]*\s)??((?:ssh|ecdsa|sk)-\S+ +AAAA\S+)", re.MULTILINE)
+_PGP_KEY: Final = b"-----BEGIN PGP PUBLIC KEY BLOCK-----"
+
+
+def verify_signature(
+    cache: Cache, sha: str, keys: dict[str, bytes], scratch: Path, deadline: Deadline
+) -> None:
+    headers = cache.git(deadline, "cat-file", "commit", sha).partition(b"\n\n")[0]
+    signature = re.search(rb"^gpgsig\S* -----BEGIN (\w+)", headers, re.MULTILINE)
+    if signature is None:
+        raise PermanentError(f"Commit {sha[:12]} is not signed: push one signed by a trusted key.")
+    require("ssh-keygen" if signature[1] == b"SSH" else "gpg")
+
+    signers, keyring = scratch / "allowed_signers", scratch / "gnupg"
+    signers.write_bytes(
+        b"".join(b"* %s\n" % key for text in keys.values() for key in _SSH_KEY.findall(text))
+    )
+    keyring.mkdir(mode=0o700)
+    (keyring / "gpg.conf").write_text("no-autostart\ntrust-model always\n")
+    environment = configured(
+        cache.environment() | {"GNUPGHOME": str(keyring)},
+        [("gpg.ssh.allowedSignersFile", str(signers))],
+    )
+    for name, text in keys.items():
+        if signature[1] == b"PGP" and _PGP_KEY in text:
+            (keyring / "key.asc").write_bytes(text)
+            try:
+                run(["gpg", "--batch", "--import", str(keyring / "key.asc")], environment, deadline)
+            except CommandError:
+                raise PermanentError(
+                    f"The trusted key {name!r} cannot be read: write it with gpg --export --armor."
+                ) from None
+
+    # Only G is a good signature by a key that is known, and neither expired nor revoked.
+    verdict = run(["git", "log", "-1", "--format=%G?", sha, "--"], environment, deadline)
+    if verdict.strip() != b"G":
+        raise PermanentError(
+            f"Commit {sha[:12]} has no valid signature by a trusted key: push one that has, "
+            "or add the signer's public key (SSH, or armored OpenPGP) to the Secret."
+        )
