@@ -28,7 +28,7 @@ _CAUSES: Final = (  # First match wins.
     Cause(
         r"host key verification failed",
         PermanentError,
-        "The SSH host key of {url} is unknown or has changed: check it, then put it in known_hosts.",
+        "The SSH host key of {url} is unknown or has changed: check it, and update known_hosts.",
     ),
     Cause(
         r"error setting certificate|problem with the ssl ca cert|error reading ca cert",

@@ -50,7 +50,7 @@ def find_target(remote: Remote, ref: str) -> Target:
         return Target(ref.lower(), None, object_format)
     if ref == "HEAD":
         raise PermanentError(
-            f"{remote.name} has no default branch: push a first commit, or name a branch as the ref."
+            f"{remote.name} has no default branch: push a first commit, or name a branch."
         )
     raise PermanentError(
         f"There is no branch or tag {ref!r} in {remote.name}: {_advice(ref, listed)}"

@@ -1,0 +1,53 @@
+"""The sites that host repositories: what they are told, and what they announce."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeAlias
+
+
+class ForgeKind(StrEnum):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+    GITEA = "gitea"
+
+
+class CommitState(StrEnum):
+    PENDING = "pending"
+    SUCCESS = "success"
+    FAILURE = "failure"
+
+
+@dataclass(frozen=True, slots=True)
+class ForgeTarget:
+    """Where the statuses of a repository's commits go."""
+
+    kind: ForgeKind
+    repository: str = field(repr=False)  # Its URL, in any form. Credentials in it are not used.
+    token: str = field(repr=False)
+    api_url: str = field(default="", repr=False)  # Empty: derived from the repository's URL.
+    ca_bundle: bytes = field(default=b"", repr=False)  # PEM. Empty: the system's authorities.
+
+
+@dataclass(frozen=True, slots=True)
+class Push:
+    """An authentic webhook that announces a push."""
+
+    repository_urls: tuple[str, ...]  # The HTTP and SSH addresses of one repository.
+    ref: str  # In full, such as `refs/heads/main`.
+    default_branch: str = ""  # Empty if the forge did not say.
+
+
+@dataclass(frozen=True, slots=True)
+class Ignored:
+    """An authentic webhook about something else, such as a ping."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    status: int  # For the HTTP reply.
+    reason: str  # Holds nothing that the sender wrote.
+
+
+Delivery: TypeAlias = Push | Ignored | Refused
