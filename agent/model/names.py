@@ -38,6 +38,8 @@ APPLIED: Final = PREFIX + "applied"
 HANDOVER: Final = PREFIX + "handover"
 BINDING_IDS: Final = PREFIX + "binding-ids"
 BINDING_ID: Final = PREFIX + "binding-id"
+RENEW_BEFORE: Final = PREFIX + "renew-before"
+EXPIRES_AT: Final = PREFIX + "expires-at"
 CATALOG_FACTS: Final = PREFIX + "catalog"
 
 # A declaration never carries these: an export that has them is read without them.

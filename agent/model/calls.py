@@ -1,0 +1,59 @@
+"""Requests to a broker and its replies, as values."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import Enum, auto
+from typing import Final
+
+from agent.model.objects import Json, Key
+
+REPLY_LIMIT: Final = 1 << 20
+CATALOG_LIMIT: Final = 32 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerOptions:
+    """What a broker's annotations set."""
+
+    api_version: tuple[int, int] = (2, 17)
+    timeout: timedelta = timedelta(seconds=60)
+    concurrency: int = 16
+    sends_identity: bool = True
+    changed_parameters_only: bool = False
+    context_annotations: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    broker: Key
+    url: str
+    options: BrokerOptions = BrokerOptions()
+    authorization: bytes = field(default=b"", repr=False)
+    ca_bundle: str = ""  # Base64 of PEM certificates.
+    verifies_tls: bool = True
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # To be kept out of any message.
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    endpoint: Endpoint
+    name: str  # One of the five verbs, or catalog, poll or fetch.
+    method: str
+    path: str
+    query: dict[str, str] = field(default_factory=dict)
+    body: Json | None = field(default=None, repr=False)
+    originating_identity: str = ""
+    reply_limit: int = REPLY_LIMIT
+
+
+class Silence(Enum):
+    NOT_SENT = auto()  # The connection provably never opened.
+    UNANSWERED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int | Silence
+    body: Json | None = field(default=None, repr=False)  # None unless it was a JSON object.
+    defect: str = ""  # Why there is no status, or no body.
+    retry_after: str = ""

@@ -1,0 +1,173 @@
+"""What the agent knows of one object's resources at a broker.
+
+The journal is stored in status, and it is all that survives a crash. Its field names, in camel
+case, are a stored format: add fields with defaults, and never rename one.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Final
+
+from agent.model.objects import Json, Key
+
+REDACTED: Final = "<redacted>"
+
+
+class Verb(StrEnum):
+    PROVISION = "provision"
+    UPDATE = "update"
+    DEPROVISION = "deprovision"
+    BIND = "bind"
+    UNBIND = "unbind"
+
+    @property
+    def creates(self) -> bool:
+        return self in (Verb.PROVISION, Verb.BIND)
+
+    @property
+    def deletes(self) -> bool:
+        return self in (Verb.DEPROVISION, Verb.UNBIND)
+
+
+@dataclass(frozen=True, slots=True)
+class Author:
+    email: str
+    commit: str
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A snapshot of one instance or binding, from which every call about it can be rebuilt."""
+
+    broker: Key
+    service_id: str
+    plan_id: str
+    instance_id: str
+    binding_id: str = ""
+    plan_name: str = ""
+    plan_selector: str = ""  # While the spec keeps these words, a renamed plan stays the same plan.
+    maintenance: str = ""
+    parameters: Json = field(default_factory=dict)  # Values from Secrets read REDACTED.
+    parameters_from: tuple[tuple[str, str], ...] = ()  # The name and key of each Secret.
+    secret_digests: dict[str, str] = field(default_factory=dict)  # By parameter.
+    context: Json = field(default_factory=dict)
+    namespace_uid: str = ""
+    author: Author | None = None
+    update_requests: int = 0
+    rotation: str = ""  # The requests to rotate that this binding answers.
+    predecessor: str = ""
+    secret_name: str = ""
+    transforms: tuple[Json, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.binding_id or self.instance_id
+
+    @property
+    def removal(self) -> Verb:
+        return Verb.UNBIND if self.binding_id else Verb.DEPROVISION
+
+
+class Phase(StrEnum):
+    SENT = "sent"  # The broker may or may not have the request.
+    POLLING = "polling"
+    FETCHING = "fetching"  # The resource exists; what it holds is being read.
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """A call whose outcome is not known yet. Nothing else starts until it is."""
+
+    verb: Verb
+    request: Request
+    phase: Phase = Phase.SENT
+    started: datetime | None = None
+    generation: int = 0
+    trigger: str = ""  # See Setback.
+    calls: int = 0  # In this phase. It tells a late reply from the one that is awaited.
+    unanswered: bool = False  # An earlier attempt may have arrived.
+    confirmed: bool = False  # The broker has acknowledged the ID as ours.
+    diverged: bool = False  # A replay carried other secret values than the snapshot names.
+    sent_keys: tuple[str, ...] | None = None  # The parameters that an update carries.
+    token: str = ""
+    due: datetime | None = None
+    polling_deadline: datetime | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Leftover:
+    """Something that the broker holds, or may hold, and that is not wanted."""
+
+    request: Request
+    ours: bool = True  # Minted or confirmed. Nothing else is ever deleted.
+    orphan: bool = False  # Left by a creation that did not succeed.
+    due: datetime | None = None  # When to remove it. Without a time, only with the object.
+    unsure: bool = False  # An unanswered call may still land, so one deletion proves nothing.
+    not_before: datetime | None = None  # When such a call can no longer land.
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    """A run of failures of one verb."""
+
+    reason: str
+    message: str
+    since: datetime
+    trigger: str  # A digest of what a person could change. A new one ends the run.
+    count: int = 1
+    retry_at: datetime | None = None  # Without a time, only a new trigger brings another try.
+    slow: bool = False  # Retried, but it probably needs a person.
+    dictated: bool = False  # The time is the broker's `Retry-After`, which nothing overrides.
+    barred: str = ""  # A digest of an update that the broker says not to repeat.
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """The Secret, as it was written."""
+
+    version: str
+    digest: str
+    at: datetime
+    renew_before: datetime | None = None
+    expires_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Journal:
+    uid: str = ""  # Of the object that wrote it. Another one means a restored or moved journal.
+    minted: str = ""  # An ID made for this very object, which has never succeeded.
+    accepted: Request | None = None
+    operation: Operation | None = None
+    leftovers: tuple[Leftover, ...] = ()
+    setbacks: dict[Verb, Setback] = field(default_factory=dict)
+    # Instances.
+    doubted: tuple[str, ...] | None = None  # Set when a failed call may have changed something.
+    unusable: bool = False
+    dashboard_url: str = ""
+    broker_labels: Json = field(default_factory=dict)
+    defaults: Json | None = None
+    relist_for: Key | None = None  # A broker that found our copy of its catalog out of date.
+    reattached: str = ""  # The version of the RetainedInstance that this journal has taken in.
+    # Bindings.
+    delivery: Delivery | None = None
+    credentials_lost: bool = False
+    spent: str = ""  # An ID that must not be bound again.
+    async_required: bool = False
+
+    @property
+    def requests(self) -> list[Request]:
+        """Everything that the broker holds or may hold."""
+        under_way = self.operation.request if self.operation else None
+        every = (self.accepted, under_way, *(leftover.request for leftover in self.leftovers))
+        return [request for request in every if request]
+
+    def leftover(self, id_: str) -> Leftover | None:
+        return next((each for each in self.leftovers if each.request.id == id_), None)
+
+    def leftovers_without(self, id_: str) -> tuple[Leftover, ...]:
+        return tuple(each for each in self.leftovers if each.request.id != id_)
+
+    def setbacks_without(self, *verbs: Verb) -> dict[Verb, Setback]:
+        return {verb: each for verb, each in self.setbacks.items() if verb not in verbs}

@@ -1,0 +1,60 @@
+"""What a pure decision asks its driver to do next. Every write is conditional on the version."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeAlias
+
+from agent.model.calls import Call
+from agent.model.objects import Json, Key
+
+
+@dataclass(frozen=True, slots=True)
+class Rest:
+    """Nothing, until this time or until something that the decision read changes."""
+
+    until: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """Get from the API server what the cache does not hold, or may hold too late."""
+
+    key: Key
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """Create the object, or replace it if it carries a resourceVersion."""
+
+    obj: Json
+    mints: str = ""  # An ID that this write gives the object.
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    obj: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Save:
+    """Replace the status."""
+
+    obj: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """Save the intent, and only then make a call that changes something at the broker."""
+
+    intent: Json
+    call: Call
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Make a call that changes nothing."""
+
+    call: Call
+
+
+Step: TypeAlias = Rest | Read | Write | Delete | Save | Send | Ask
