@@ -1,0 +1,12 @@
+# One Valkey server. Edit this file to change it; remove the file to delete it, with its data.
+apiVersion: servicecatalog.k8s.io/v1beta1
+kind: ServiceInstance
+metadata:
+  name: orders
+  namespace: shop
+spec:
+  clusterServiceClassExternalName: valkey
+  clusterServicePlanExternalName: small
+  # Checked against the plan's schema before the broker sees them.
+  parameters:
+    evictionPolicy: allkeys-lru
