@@ -32,7 +32,7 @@ def test_data_survives_a_plan_change_and_ends_with_the_instance(client, valkey_b
         assert app.get("order") == b"42"
 
         assert client.call("DELETE", "orders", "large").status_code == 202
-        assert [client.poll("orders"), client.poll("orders")] == ["in progress", "gone"]
+        assert [client.poll("orders") for _ in range(3)] == ["in progress", "succeeded", "gone"]
         with pytest.raises(valkey.ConnectionError):
             app.ping()
     assert valkey_broker.instances == valkey_broker.bindings == {}
@@ -82,7 +82,7 @@ def test_an_operation_in_progress_admits_only_its_replay_or_a_deletion(client, v
     assert client.call("PUT", APP, "large").json()["error"] == "ConcurrencyError"
 
     assert client.call("DELETE", "orders", "large").status_code == 202
-    assert [client.poll("orders"), client.poll("orders")] == ["in progress", "gone"]
+    assert [client.poll("orders") for _ in range(3)] == ["in progress", "succeeded", "gone"]
     assert valkey_broker.valkey.servers == {}
 
 

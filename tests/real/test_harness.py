@@ -64,7 +64,7 @@ def test_asynchronous_operations_can_be_held_and_failed(broker, client):
     assert client.call("PUT", APP, "slow").status_code == 202
     assert client.poll(APP) == "failed"
     assert client.call("DELETE", APP, "slow").status_code == 202
-    assert [client.poll(APP), client.poll(APP)] == ["in progress", "gone"]
+    assert [client.poll(APP) for _ in range(3)] == ["in progress", "succeeded", "gone"]
 
 
 def test_a_broker_can_refuse_replays_and_keep_credentials_to_itself(broker, client):

@@ -14,7 +14,11 @@ class BrokerClient(httpx.Client):
         super().__init__(
             base_url=f"{broker.url}/v2", headers=headers, trust_env=False, timeout=60, **options
         )
+
+    def __enter__(self):
+        super().__enter__()
         self.service = self.get("/catalog").json()["services"][0]
+        return self
 
     def call(self, method, path, plan, parameters=None, *, accepts_incomplete=True):
         """`path` is an instance's ID, or `INSTANCE/service_bindings/BINDING`."""

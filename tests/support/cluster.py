@@ -25,7 +25,7 @@ KINDS = kinds.KINDS | {
         kinds.Kind(RBAC, "ClusterRoleBinding", "clusterrolebindings", False),
     )
 }
-WIPED = (*kinds.CUSTOM_KINDS, kinds.SECRET, kinds.CONFIG_MAP, kinds.EVENT, kinds.LEASE)
+WIPED_BUILT_INS = ("Secret", "ConfigMap", "Event", "Lease")
 
 
 class ApiError(AssertionError):
@@ -143,20 +143,20 @@ class Cluster:
     def install_crds(self):
         for crd in _crds():
             self.apply(crd)
-        for kind in kinds.CUSTOM_KINDS:
-            eventually(lambda kind=kind: self.request("GET", self.path(kind.name, "", "")))
+        for kind in _custom_kinds():
+            eventually(lambda kind=kind: self.request("GET", self.path(kind, "", "")))
 
     def wipe(self):
         """Deletes what tests and the agent make. Namespaces and RBAC objects stay."""
-        for kind in WIPED:
-            found = [item["metadata"] for item in self.list(kind.name)]
+        for kind in (*_custom_kinds(), *WIPED_BUILT_INS):
+            found = [item["metadata"] for item in self.list(kind)]
             ours = [each for each in found if not each.get("namespace", "").startswith("kube-")]
             for each in ours:
                 if each.get("finalizers"):
                     released = {"metadata": {"finalizers": None}}
-                    self.patch(kind.name, each["name"], released, each.get("namespace"))
+                    self.patch(kind, each["name"], released, each.get("namespace"))
             for namespace in {each.get("namespace") for each in ours}:
-                self.delete(kind.name, "", namespace)
+                self.delete(kind, "", namespace)
 
     def path(self, kind_name, name="", namespace=None):
         kind = KINDS[kind_name]
@@ -185,3 +185,7 @@ def _object(kind, name, namespace=None):
 def _crds():
     printed = subprocess.check_output([sys.executable, "-m", "agent", "crds"])
     return [crd for crd in yaml.load_all(printed, yaml.CSafeLoader) if crd]
+
+
+def _custom_kinds():
+    return [crd["spec"]["names"]["kind"] for crd in _crds()]
