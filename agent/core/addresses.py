@@ -7,12 +7,12 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Final
 
 # Strict on purpose: where Git, curl and httpx could disagree about the host, there is none.
-_HOST: Final = r"(?P<host>[\w][\w.-]*|\[[0-9A-Fa-f:.]+\])"
+_HOST: Final = r"(?P<host>(?a:\w[\w.-]*)|\[[0-9A-Fa-f:.]+\])"
 _URL: Final = re.compile(
     rf"(?P<scheme>[A-Za-z][\w+.-]*)://(?:(?P<userinfo>[^/?#\\]*)@)?{_HOST}"
     r"(?::(?P<port>[0-9]{1,5}))?(?P<path>[/?#].*)?"
 )
-_SCP_LIKE: Final = re.compile(rf"(?:(?P<userinfo>[^/:]+)@)?{_HOST}:(?!:|//)(?P<path>.*)")
+_SCP_LIKE: Final = re.compile(rf"(?:(?P<userinfo>[^/:]+)@)?{_HOST}:(?!:|//|[^/]*@)(?P<path>.*)")
 _SCHEME_ALIASES: Final = {"git+ssh": "ssh", "ssh+git": "ssh"}
 
 _REFUSED_NETWORKS: Final = tuple(
@@ -83,8 +83,11 @@ def parse_address(url: str) -> Address | None:
 def without_credentials(url: str) -> str:
     """The URL as it may be shown. An SSH user name stays; an HTTP one may be a token."""
     scheme, separator, rest = url.partition("://")
-    if is_local(url) or not separator:
+    if is_local(url):
         return url
+    if not separator:
+        # `user:password@host/path` lacks its scheme, and holds a password all the same.
+        return re.sub(r"^[^/@:]*:[^/]*@", "", url)
     address = parse_address(url)
     if address is None:
         # A password with a raw slash breaks the URL, and is a password all the same.

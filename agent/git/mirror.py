@@ -89,7 +89,8 @@ class Mirror:
                 verify_signature(self._cache, commit.sha, keys, scratch, self._deadline)
         except CommandError as error:
             raise remote.explain(error) from None
-        self._latest = (target, keys, commit)
+        # If the ref moved between listing and fetching, the result does not answer that listing.
+        self._latest = (target, keys, commit) if target.sha in (None, commit.sha) else None
         return commit
 
     def _update_or_rebuild(self, remote: Remote, target: Target) -> Commit:

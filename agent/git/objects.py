@@ -61,6 +61,8 @@ class Objects:
 
     def history(self, sha: str, path: str) -> Generator[Commit, None, None]:
         folder = posixpath.normpath(path.strip("/"))
+        if folder.partition("/")[0] == "..":
+            raise PermanentError(f"The path {path!r} is outside the repository: correct it.")
         command = ["git", "diff-tree", *_DIFF_OPTIONS, "--format=%H %ae", "--", folder]
         with self._reading(), tempfile.TemporaryFile() as commits:
             commits.write(self.lineage(sha))
