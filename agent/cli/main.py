@@ -3,6 +3,7 @@
 import typer
 
 from agent.cli.crds import crds
+from agent.cli.validate import validate
 
 app = typer.Typer(
     help="Keep service instances and bindings in line with a Git repository.",
@@ -18,6 +19,7 @@ def _commands() -> None:
 
 
 app.command()(crds)
+app.command()(validate)
 
 
 def main() -> None:

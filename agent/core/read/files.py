@@ -1,0 +1,167 @@
+"""Finds the declarations and the problems in the bytes of one file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Final
+
+from agent.core.read import limits
+from agent.core.read.declaration import judge
+from agent.core.read.faults import Fault, warning
+from agent.core.read.findings import Findings, Place
+from agent.core.read.lines import Lines
+from agent.core.read.nodes import PLAIN, Node, UnreadableError
+from agent.core.read.recognition import buried_declaration, names_a_class, near_miss, our_kind
+from agent.core.read.shape import Shape
+from agent.core.read.syntax import OR_IGNORE, parse
+from agent.core.read.values import as_written
+from agent.core.suggest import quoted
+from agent.model.declarations import Declaration, Problem, Severity, field_name
+from agent.model.kinds import DECLARABLE_KINDS, OWN_GROUP, Kind
+from agent.model.objects import Key
+
+_LIST_FIELDS: Final = ("apiVersion", "kind", "metadata", "items")
+
+
+@dataclass(frozen=True, slots=True)
+class Grammar:
+    """What reading depends on, besides the file."""
+
+    shape_of: Callable[[Kind], Shape]
+    default_namespace: str
+
+
+def read_file(name: str, data: bytes, grammar: Grammar) -> Findings:
+    reader = FileReader(name, grammar)
+    reader.read(data)
+    return reader.findings
+
+
+class FileReader:
+    def __init__(self, name: str, grammar: Grammar) -> None:
+        self.findings = Findings()
+        self._name = name
+        self._grammar = grammar
+
+    def read(self, data: bytes) -> None:
+        flaws: list[UnreadableError] = []
+        try:
+            for document in parse(data, self._name):
+                if self.read_document(document.root):
+                    flaws += document.flaws
+                if len(self.findings) > limits.DECLARATIONS:
+                    break
+        except UnreadableError as error:
+            flaws.append(error)
+        for flaw in flaws:
+            field = field_name(flaw.path)
+            self.findings.problems.append(
+                Problem(Severity.ERROR, self._name, flaw.line, flaw.message, field, flaw.suggestion)
+            )
+        if flaws:
+            self.findings.freeze_all()
+
+    def read_document(self, node: Node) -> bool:
+        """Returns whether it has anything to do with Kubernetes."""
+        if isinstance(node.value, list):
+            return sum(self._object(item) for item in node.value) > 0
+        if node.style == PLAIN and node.text():
+            message = "the document is only text, not a mapping"
+            self._hidden(node, Fault((), message, f"put a space after each colon, {OR_IGNORE}"))
+        return self._object(node)
+
+    def _object(self, node: Node) -> bool:
+        kind_name = node.text("kind")
+        if kind_name == "List" or (kind_name.endswith("List") and "items" in node.fields):
+            self._list(node)
+        elif kind := our_kind(node):
+            self._ours(node, kind)
+        elif fault := near_miss(node):
+            self._hidden(node, fault)
+        else:
+            return self._other(node)
+        return True
+
+    def _list(self, node: Node) -> None:
+        items = node.child("items")
+        if items is None or not (items.is_null or isinstance(items.value, list)):
+            message = "a List needs a list of `items`"
+            self._hidden(node, Fault(("items",), message, "start each item with `- `"))
+            return
+        for field in node.fields:
+            if field not in _LIST_FIELDS and not field.startswith(("x-", ".")):
+                advice = "check its indentation, or start its name with `x-` if it holds anchors"
+                self._report(node, warning((field,), f"a List has no {quoted(field)}", advice))
+        for item in _items(node, items):
+            if not self._object(item):
+                self._hidden(item, Fault((), "the item has no kind", "add `apiVersion` and `kind`"))
+
+    def _ours(self, node: Node, kind: Kind) -> None:
+        if kind not in DECLARABLE_KINDS:
+            self._report(node, Fault(("kind",), f"a {kind.name} cannot be declared", _origin(kind)))
+            self.findings.complete &= not names_a_class(node)
+            return
+        verdict = judge(node, kind, self._grammar.shape_of(kind), self._grammar.default_namespace)
+        key = verdict.key if verdict.key.name else None
+        for fault in verdict.faults:
+            self._report(node, fault, key)
+        self.findings.complete &= verdict.is_certain
+        if verdict.body is not None:
+            lines = Lines(verdict.body, node)
+            declaration = Declaration(verdict.key, verdict.body, self._name, node.line, lines)
+            self.findings.declarations.append(declaration)
+        elif key:
+            self.findings.frozen.append(Place(key, self._name, node.line))
+
+    def _other(self, node: Node) -> bool:
+        if buried := buried_declaration(node):
+            message = f"this {buried.text('kind')} is inside another document, so nothing is pruned"
+            self._hidden(
+                buried, warning((), message, f"make it a document of its own, {OR_IGNORE}")
+            )
+        api_version, name = node.text("apiVersion"), node.text("metadata", "name")
+        key = Key(node.text("kind"), node.text("metadata", "namespace"), name)
+        if api_version and key.kind and key.name:
+            self._foreign(node, key, api_version)
+        return bool(api_version and key.kind)
+
+    def _foreign(self, node: Node, key: Key, api_version: str) -> None:
+        message = f"{key} ({api_version}) is skipped"
+        if node.size > limits.DECLARATION_BYTES:
+            advice = f"it is larger than {limits.DECLARATION_BYTES // limits.MIB} MiB"
+            self.findings.frozen.append(Place(key, self._name, node.line))
+        else:
+            advice = f"to sync it too, pass --also-kind {key.kind}"
+            body = as_written(node, (), [])
+            foreign = Declaration(key, body, self._name, node.line, Lines(body, node))
+            self.findings.foreign.append(foreign)
+        self._report(node, warning(("kind",), message, advice), key)
+
+    def _hidden(self, node: Node, fault: Fault) -> None:
+        self._report(node, fault)
+        self.findings.complete = False
+
+    def _report(self, node: Node, fault: Fault, key: Key | None = None) -> None:
+        line, field = node.line_of(fault.path), field_name(fault.path)
+        self.findings.problems.append(
+            Problem(fault.severity, self._name, line, fault.message, field, fault.suggestion, key)
+        )
+
+
+def _items(node: Node, items: Node) -> Iterator[Node]:
+    """The items of a typed list, such as a ServiceBindingList, may leave out what it says."""
+    kind = node.text("kind").removesuffix("List")
+    for item in items.value if isinstance(items.value, list) else ():
+        if kind and item.fields:
+            implied = {"apiVersion": node.text("apiVersion"), "kind": kind}
+            header = {field: Node(text, item.line) for field, text in implied.items()}
+            yield replace(item, value=header | item.fields)
+        elif not item.is_null:
+            yield item
+
+
+def _origin(kind: Kind) -> str:
+    if kind.group != OWN_GROUP:
+        return "remove it: classes and plans come from their broker's catalog"
+    if kind.namespaced:
+        return "apply it with kubectl, and keep it outside the path that is synced"
+    return "remove it: the agent writes these records itself"

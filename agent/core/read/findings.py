@@ -1,0 +1,86 @@
+"""What single files hold, and the sum of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agent.core.read import limits
+from agent.model.declarations import Declaration, Problem, Reading, Severity
+from agent.model.objects import Key
+
+
+class Place(NamedTuple):
+    """Where an object is declared, validly or not."""
+
+    key: Key
+    file: str
+    line: int
+
+
+@dataclass(slots=True)
+class Findings:
+    declarations: list[Declaration] = field(default_factory=list)
+    frozen: list[Place] = field(default_factory=list)
+    foreign: list[Declaration] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    complete: bool = True
+
+    def __len__(self) -> int:
+        return len(self.declarations) + len(self.frozen) + len(self.foreign)
+
+    def freeze_all(self) -> None:
+        self.frozen += map(place_of, self.declarations)
+        self.declarations, self.foreign, self.complete = [], [], False
+
+
+def unreadable(file: str, message: str, suggestion: str, line: int = 1) -> Findings:
+    problem = Problem(Severity.ERROR, file, line, message, suggestion=suggestion)
+    return Findings(problems=[problem], complete=False)
+
+
+def place_of(declaration: Declaration) -> Place:
+    return Place(declaration.key, declaration.file, declaration.line)
+
+
+def add_up(parts: Iterable[Findings]) -> Reading:
+    """Stops taking parts as soon as there are too many declarations."""
+    total = Findings()
+    for part in parts:
+        total.declarations += part.declarations
+        total.frozen += part.frozen
+        total.foreign += part.foreign
+        total.problems += part.problems
+        total.complete &= part.complete
+        if len(total) > limits.DECLARATIONS:
+            file = (part.declarations or part.frozen or part.foreign)[-1].file
+            message = f"the source holds more than {limits.DECLARATIONS:,} declarations"
+            total = unreadable(file, message, "split it into several sources")
+            break
+    repeated = _repeated(total)
+    for places in repeated.values():
+        total.problems += (_declared_twice(place, places) for place in places)
+    frozen = frozenset(place.key for place in total.frozen).union(repeated)
+    return Reading(
+        declarations={each.key: each for each in total.declarations if each.key not in frozen},
+        frozen=frozen,
+        problems=tuple(sorted(total.problems, key=lambda problem: (problem.file, problem.line))),
+        complete=total.complete,
+        foreign=tuple(total.foreign),
+    )
+
+
+def _repeated(total: Findings) -> dict[Key, list[Place]]:
+    places = defaultdict(list)
+    for place in (*map(place_of, total.declarations), *total.frozen):
+        places[place.key].append(place)
+    return {key: found for key, found in places.items() if len(found) > 1}
+
+
+def _declared_twice(place: Place, places: list[Place]) -> Problem:
+    other = places[1] if place is places[0] else places[0]
+    message = f"{place.key} is declared twice: here and at {other.file}:{other.line}"
+    advice = "remove or rename one of them"
+    return Problem(
+        Severity.ERROR, place.file, place.line, message, "metadata.name", advice, place.key
+    )

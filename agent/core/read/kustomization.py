@@ -1,0 +1,148 @@
+"""Finds the files that a kustomization needs, and refuses one that reaches beyond the tree.
+
+kustomize has no switch to keep it off the network, so it is given only what passes here.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from agent.core.read import limits
+from agent.core.read.layout import Layout, join, resolve
+from agent.core.read.nodes import Node, UnreadableError
+from agent.core.read.selection import KUSTOMIZATION_FILES, too_large
+from agent.core.read.syntax import parse_yaml
+from agent.core.suggest import quoted
+from agent.model.declarations import SourceFile
+
+# Folded, because kustomize matches field names in any letter case.
+_BASES: Final = frozenset({"resources", "bases", "components"})
+_PLUGINS: Final = frozenset({"generators", "transformers", "validators"})
+_FILES: Final = frozenset(
+    {"path", "paths", "files", "env", "envs", "crds", "configurations"}
+    | {"patchesstrategicmerge", "targetfilepath"}
+)
+_URL: Final = re.compile(r"(?i)\s*([^=\n]*=)?\s*[a-z][a-z0-9+.-]*://|\s*(git@|git::|github\.com)")
+_HTTP: Final = re.compile(r"(?i)\s*([^=\n]*=)?\s*https?:")
+
+
+class RefusedError(Exception):
+    def __init__(self, file: str, cause: UnreadableError) -> None:
+        super().__init__(cause.message)
+        self.file = file
+        self.cause = cause
+
+
+class Inputs:
+    """`files` has what to copy for kustomize, by the path at which it will look."""
+
+    def __init__(self, layout: Layout, kustomization: str) -> None:
+        """Raises RefusedError."""
+        self.files: dict[str, SourceFile] = {}
+        self.real_paths: dict[str, str] = {}
+        self._layout = layout
+        self._waiting = [kustomization.rpartition("/")[0]]
+        entered = set()
+        while self._waiting:
+            folder = self._waiting.pop()
+            if folder not in entered:
+                entered.add(folder)
+                self._enter(folder)
+
+    def _enter(self, folder: str) -> None:
+        for path in (join(folder, name) for name in KUSTOMIZATION_FILES):
+            if file := self._copy(path):
+                self._scan(path, file.load(), folder)
+
+    def _copy(self, path: str) -> SourceFile | None:
+        real = resolve(self._layout, path) or ""
+        file = self._layout.file(real)
+        if file is None or file.is_submodule:
+            return None
+        if file.size > limits.FILE_BYTES:
+            raise RefusedError(real, too_large())
+        self.files[path], self.real_paths[path] = file, real
+        return file
+
+    def _scan(self, path: str, data: bytes, folder: str, *, is_plugin: bool = False) -> None:
+        try:
+            for document in parse_yaml(data):
+                if document.flaws:
+                    raise document.flaws[0]
+                for field, node in _scalars(document.root, ""):
+                    if field in _FILES:
+                        self._file(node, folder)
+                    elif field in _BASES and not is_plugin:
+                        self._base(node, folder)
+                    elif field in _PLUGINS and not is_plugin:
+                        self._plugin(path, node, folder)
+        except UnreadableError as error:
+            raise RefusedError(path, error) from error
+
+    def _file(self, node: Node, folder: str) -> None:
+        if _HTTP.match(node.text()) or node.style.startswith("tag:"):
+            raise _remote(node)
+        for name in {node.text(), node.text().partition("=")[2]}:
+            if path := _within(folder, name):
+                self._copy(path)
+
+    def _base(self, node: Node, folder: str) -> None:
+        name = node.text()
+        if _URL.match(name) or node.style.startswith("tag:"):
+            raise _remote(node)
+        path = _within(folder, name)
+        if path and self._copy(path):
+            return
+        real = None if path is None else resolve(self._layout, path)
+        if path is None or real is None or not self._layout.is_folder(real):
+            message = f"{quoted(name)} is not a file or folder of the repository"
+            raise UnreadableError(node.line, message, "correct the path")
+        if real != path:
+            message = f"{quoted(name)} is a folder behind a symbolic link"
+            raise UnreadableError(node.line, message, "name the folder itself")
+        self._waiting.append(path)
+
+    def _plugin(self, path: str, node: Node, folder: str) -> None:
+        """The settings of a built-in plugin can name files too. kustomize refuses the others."""
+        if _URL.match(node.text()) or node.style.startswith("tag:"):
+            raise _remote(node)
+        settings = _within(folder, node.text())
+        if settings and (file := self._copy(settings)):
+            self._scan(settings, file.load(), folder, is_plugin=True)
+        elif "\n" in node.text() or node.text().startswith("{"):
+            self._scan(path, node.text().encode(), folder, is_plugin=True)
+        else:
+            message = f"{quoted(node.text())} is not a file of the repository"
+            raise UnreadableError(node.line, message, "name the files of the settings one by one")
+
+
+def _scalars(node: Node, field: str) -> Iterator[tuple[str, Node]]:
+    if isinstance(node.value, dict):
+        for key, child in node.value.items():
+            if not key.casefold().endswith(("labels", "annotations", "pairs")):
+                yield from _scalars(child, key.casefold())
+    elif isinstance(node.value, list):
+        for child in node.value:
+            yield from _scalars(child, field)
+    elif not node.is_null:
+        yield field, node
+
+
+def _within(folder: str, name: str) -> str | None:
+    """The path from the root, or None if it leads out of the tree."""
+    steps = folder.split("/") if folder else []
+    for step in name.split("/"):
+        if step == ".." and not steps:
+            return None
+        if step == "..":
+            steps.pop()
+        elif step not in ("", "."):
+            steps.append(step)
+    return None if name.startswith("/") or "\0" in name else "/".join(steps)
+
+
+def _remote(node: Node) -> UnreadableError:
+    # The address is not repeated, in case it holds a token.
+    return UnreadableError(
+        node.line, "remote files and bases are not fetched", "copy it into the repository"
+    )

@@ -1,0 +1,62 @@
+"""A parsed document whose scalars are still text, so that a field's type can settle them."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from agent.model.declarations import FieldPath
+
+# How a scalar was written. Any other style is a YAML tag that has no meaning here.
+QUOTED: Final = "quoted"
+PLAIN: Final = "plain"
+JSON_LITERAL: Final = "json"
+
+
+@dataclass(slots=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node]"
+    line: int  # In a mapping, the line of its key.
+    style: str = QUOTED
+    size: int = 2  # About the bytes that it takes as JSON, with aliases expanded.
+    height: int = 0  # The levels of nesting within it.
+
+    @property
+    def fields(self) -> "dict[str, Node]":
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def is_null(self) -> bool:
+        return self.style != QUOTED and self.value in ("", "~", "null", "Null", "NULL")
+
+    def child(self, step: str | int) -> "Node | None":
+        if isinstance(self.value, list) and isinstance(step, int):
+            return self.value[step]
+        return self.fields.get(str(step))
+
+    def text(self, *path: str) -> str:
+        """The scalar at this path, or "" if there is none."""
+        node: Node | None = self
+        for step in path:
+            node = node.fields.get(step) if node else None
+        return node.value if node and isinstance(node.value, str) and not node.is_null else ""
+
+    def line_of(self, path: FieldPath) -> int:
+        """The line of this field, or of the nearest enclosing one."""
+        child = self.child(path[0]) if path else None
+        return child.line_of(path[1:]) if child else self.line
+
+
+class UnreadableError(Exception):
+    """The text does not say one clear thing, so there is no telling what it declares."""
+
+    def __init__(self, line: int, message: str, suggestion: str, path: FieldPath = ()) -> None:
+        super().__init__(message)
+        self.line = line
+        self.message = message
+        self.suggestion = suggestion
+        self.path = path
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    root: Node
+    flaws: tuple[UnreadableError, ...]  # They matter only in a Kubernetes document.

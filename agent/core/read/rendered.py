@@ -1,0 +1,127 @@
+"""Reads what kustomize wrote, and traces each object back to the file that it came from."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Final
+
+from agent.core.read.faults import Fault
+from agent.core.read.files import FileReader, Grammar
+from agent.core.read.findings import Findings, unreadable
+from agent.core.read.kustomization import Inputs
+from agent.core.read.nodes import PLAIN, Node, UnreadableError
+from agent.core.read.recognition import our_kind
+from agent.core.read.scalars import meaning_of
+from agent.core.read.selection import KUSTOMIZATION_FILES
+from agent.core.read.syntax import parse, parse_yaml
+from agent.core.read.values import as_written
+from agent.core.suggest import quoted
+from agent.model.declarations import FieldPath, Problem, Severity, field_name
+
+_ORIGIN: Final = "config.kubernetes.io/origin"
+_DATE: Final = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}"
+
+
+def read_rendered(
+    output: bytes, kustomization: str, inputs: Inputs, grammar: Grammar, show: Callable[[str], str]
+) -> list[Findings]:
+    sources = {path: list(_objects(file.load(), path)) for path, file in inputs.files.items()}
+    parts = []
+    for path, objects in sources.items():
+        problems = [
+            problem
+            for node in objects
+            for problem in _misreadings(node, show(inputs.real_paths[path]))
+        ]
+        is_sound = all(problem.severity is Severity.WARNING for problem in problems)
+        parts.append(Findings(problems=problems, complete=is_sound))
+    named = {
+        path: {(node.text("kind"), node.text("metadata", "name")): node for node in objects}
+        for path, objects in sources.items()
+    }
+    try:
+        for document in parse_yaml(output):
+            origin = _take_origin(document.root)
+            original = _original(document.root, named.get(origin, {}))
+            _move_lines(document.root, original, 1)
+            reader = FileReader(show(inputs.real_paths.get(origin, kustomization)), grammar)
+            reader.read_document(document.root)
+            parts.append(reader.findings)
+    except UnreadableError as error:
+        parts.append(unreadable(show(kustomization), error.message, error.suggestion))
+    if not all(part.complete for part in parts[: len(sources)]):
+        for part in parts:  # There is no telling which objects a patch reaches.
+            part.freeze_all()
+    return parts
+
+
+def _objects(data: bytes, path: str) -> Iterator[Node]:
+    if path.rpartition("/")[2] in KUSTOMIZATION_FILES:
+        return
+    with suppress(UnreadableError):  # A generator's input can be anything.
+        for document in parse(data, path):
+            items = document.root.child("items")
+            yield from items.value if items and isinstance(items.value, list) else [document.root]
+
+
+def _misreadings(node: Node, file: str) -> Iterator[Problem]:
+    """kustomize rewrites `0123` as 83 and a date as a timestamp, and leaves no trace of it."""
+    spec = node.child("spec")
+    if spec is None or our_kind(node) is None:
+        return
+    faults: list[Fault] = []
+    if parameters := spec.child("parameters"):
+        as_written(parameters, ("spec", "parameters"), faults)
+    faults += _rewritten(replace(node, value=_declared_fields(node)), ())
+    for fault in {fault.path: fault for fault in reversed(faults)}.values():
+        line, field = node.line_of(fault.path), field_name(fault.path)
+        yield Problem(fault.severity, file, line, fault.message, field, fault.suggestion)
+
+
+def _declared_fields(node: Node) -> dict[str, Node]:
+    return {field: node.fields[field] for field in ("metadata", "spec") if field in node.fields}
+
+
+def _rewritten(node: Node, path: FieldPath) -> Iterator[Fault]:
+    if not isinstance(node.value, str):
+        for step, child in _children(node):
+            yield from _rewritten(child, (*path, step))
+    elif node.style == PLAIN:
+        meaning = meaning_of(node.value)
+        is_number = meaning.doubt and not isinstance(meaning.value, bool | str)
+        if re.fullmatch(_DATE, node.value) or (is_number and "parameters" not in path):
+            message = f"kustomize rewrites the unquoted {quoted(node.value)}"
+            yield Fault(path, message, f'quote it as "{node.value[:80]}"')
+
+
+def _take_origin(node: Node) -> str:
+    """Removes the annotation that kustomize was asked to add, and gives the path in it."""
+    metadata = node.child("metadata") or node
+    annotations = metadata.child("annotations")
+    note = annotations.fields.pop(_ORIGIN, None) if annotations else None
+    if annotations and not annotations.fields:
+        del metadata.fields["annotations"]
+    paths = (each.root.text("path") for each in parse_yaml(note.text().encode() if note else b""))
+    return next(paths, "").removeprefix("../").partition("/")[2]
+
+
+def _original(node: Node, candidates: Mapping[tuple[str, str], Node]) -> Node | None:
+    kind, name = node.text("kind"), node.text("metadata", "name")
+    if exact := candidates.get((kind, name)):
+        return exact
+    # A prefix or a suffix has been added.
+    inner = [part for of_kind, part in candidates if of_kind == kind and part in name]
+    return candidates[kind, max(inner, key=len)] if inner else None
+
+
+def _move_lines(node: Node, original: Node | None, line: int) -> None:
+    """A field that a patch added gets the line of the nearest one that the file has."""
+    node.line = original.line if original else line
+    originals = dict(_children(original)) if original else {}
+    for step, child in _children(node):
+        _move_lines(child, originals.get(step), node.line)
+
+
+def _children(node: Node) -> Iterator[tuple[str | int, Node]]:
+    return enumerate(node.value) if isinstance(node.value, list) else iter(node.fields.items())

@@ -1,0 +1,132 @@
+"""Chooses what is read under a path."""
+
+import hashlib
+from typing import Final, TypeAlias
+
+from agent.core.read import limits
+from agent.core.read.ignoring import IGNORE_FILE, IgnoreFile, is_ignored
+from agent.core.read.layout import Layout, join, resolve
+from agent.core.read.nodes import UnreadableError
+from agent.model.declarations import SourceFile
+
+KUSTOMIZATION_FILES: Final = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_SUFFIXES: Final = (".yaml", ".yml", ".json")
+
+_Rules: TypeAlias = tuple[IgnoreFile, ...]
+
+
+def has_a_readable_name(path: str) -> bool:
+    return path.lower().endswith(_SUFFIXES)
+
+
+def too_large() -> UnreadableError:
+    message = f"the file is larger than {limits.FILE_BYTES // limits.MIB} MiB"
+    return UnreadableError(1, message, f"split it, or list it in {IGNORE_FILE}")
+
+
+class Selection:
+    """Every path here is free of links, so a file that is reached in two ways is read once."""
+
+    def __init__(self, layout: Layout, path: str) -> None:
+        """`path` has been resolved."""
+        self.files: dict[str, SourceFile] = {}
+        self.kustomizations: list[str] = []
+        self.obstacles: dict[str, UnreadableError] = {}
+        self.is_ignored = False  # The path itself.
+        self._layout = layout
+        self._ignore_files: dict[str, IgnoreFile | None] = {}
+        self._entered: set[str] = set()
+        self._waiting: list[tuple[str, str, _Rules]] = []
+        self._start(path)
+        while self._waiting:
+            self._enter(*self._waiting.pop())
+        if any(path.endswith(IGNORE_FILE) for path in self.obstacles):
+            # What it was meant to keep out must not be applied.
+            self.files, self.kustomizations = {}, []
+
+    @property
+    def ignore_digest(self) -> str:
+        found = (file for file in self._ignore_files.values() if file and file.patterns)
+        rules = sorted((file.folder, file.patterns) for file in found)
+        return hashlib.sha256(ascii(rules).encode()).hexdigest()[:16] if rules else ""
+
+    def _start(self, path: str) -> None:
+        rules: _Rules = ()
+        reached = ""
+        for step in filter(None, path.split("/")):
+            rules = self._with_rules_of(reached, reached, rules)
+            reached = join(reached, step)
+            if is_ignored(rules, reached, is_folder=self._layout.is_folder(reached)):
+                self.is_ignored = True
+                return
+        if path.rpartition("/")[2] in KUSTOMIZATION_FILES:
+            self.kustomizations.append(path)
+        else:
+            self._take(path, path, rules)
+
+    def _take(self, path: str, real: str, rules: _Rules) -> None:
+        file = self._layout.file(real)
+        if file is None:
+            self._waiting.append((path, real, rules))
+        elif file.is_submodule:
+            advice = f"make it a source of its own, or list it in {IGNORE_FILE}"
+            self.obstacles[real] = UnreadableError(1, "a submodule is not read", advice)
+        elif file.size > limits.FILE_BYTES:
+            self.obstacles[real] = too_large()
+        else:
+            self.files[real] = file
+
+    def _enter(self, folder: str, real: str, rules: _Rules) -> None:
+        """`folder` is the way by which `real` was reached, which is what patterns match."""
+        if real in self._entered:
+            return
+        self._entered.add(real)
+        rules = self._with_rules_of(folder, real, rules)
+        names = sorted(name for name in self._layout.names(real) or () if name[:1] != ".")
+        for name in names:
+            path = join(folder, name)
+            if name in KUSTOMIZATION_FILES and not is_ignored(rules, path, is_folder=False):
+                self.kustomizations.append(join(real, name))
+                return
+        for name in names:
+            self._consider(join(folder, name), join(real, name), rules)
+
+    def _consider(self, path: str, entry: str, rules: _Rules) -> None:
+        file = self._layout.file(entry)
+        real = resolve(self._layout, entry) if file and file.is_link else entry
+        target = file if real == entry or real is None else self._layout.file(real)
+        is_folder = real is None or target is None or target.is_submodule
+        if not (is_folder or has_a_readable_name(path)):
+            return
+        if is_ignored(rules, path, is_folder=is_folder):
+            return
+        if real is None:
+            self.obstacles[entry] = _broken_link()
+        else:
+            self._take(path, real, rules)
+
+    def _with_rules_of(self, folder: str, real: str, rules: _Rules) -> _Rules:
+        if folder not in self._ignore_files:
+            path = join(real, IGNORE_FILE)
+            try:
+                self._ignore_files[folder] = self._ignore_file(folder, path)
+            except UnreadableError as error:
+                self._ignore_files[folder] = None
+                self.obstacles[path] = error
+        found = self._ignore_files[folder]
+        return (*rules, found) if found else rules
+
+    def _ignore_file(self, folder: str, path: str) -> IgnoreFile | None:
+        if self._layout.file(path) is None:
+            return None
+        file = self._layout.file(resolve(self._layout, path) or "")
+        if file is None or file.is_submodule:
+            raise _broken_link()
+        if file.size > limits.FILE_BYTES:
+            raise too_large()
+        return IgnoreFile.parse(folder, file.load())
+
+
+def _broken_link() -> UnreadableError:
+    message = "the symbolic link leads to nothing, or out of the repository"
+    return UnreadableError(1, message, f"give it a relative target, or list it in {IGNORE_FILE}")

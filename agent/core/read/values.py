@@ -1,0 +1,114 @@
+"""Turns nodes into JSON values, with the schema as a guide to each field's type."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agent.core.read.faults import Fault
+from agent.core.read.nodes import JSON_LITERAL, PLAIN, QUOTED, Node
+from agent.core.read.scalars import OLD_BOOLEANS, meaning_of
+from agent.core.suggest import choose_from, closest, did_you_mean, quoted
+from agent.model import names
+from agent.model.declarations import FieldPath, field_name
+from agent.model.objects import Json
+
+
+def as_written(node: Node, path: FieldPath, faults: list[Fault]) -> Any:
+    """The value of a node that no schema describes. Nothing is left out."""
+    _check_tag(node, path, faults)
+    value = node.value
+    if isinstance(value, dict):
+        return {key: as_written(child, (*path, key), faults) for key, child in value.items()}
+    if isinstance(value, list):
+        return [as_written(child, (*path, at), faults) for at, child in enumerate(value)]
+    if node.style == QUOTED:
+        return value
+    if node.is_null:
+        return None
+    meaning = meaning_of(value, in_json=node.style == JSON_LITERAL)
+    if meaning.doubt:
+        faults.append(Fault(path, meaning.message, meaning.suggestion, meaning.doubt))
+    return meaning.value
+
+
+class Values:
+    """Reads one declaration, leaving out what is unset, unknown or the server's to write."""
+
+    def __init__(self, root: Node, schema: Json) -> None:
+        self.faults: list[Fault] = []
+        self._schema = schema
+        self.body: Json = self._read(root, schema, ())
+
+    def _read(self, node: Node, schema: Json, path: FieldPath) -> Any:
+        value, wanted = node.value, schema["type"]
+        if isinstance(value, dict):
+            if wanted == "object" and schema.get("additionalProperties") is not True:
+                _check_tag(node, path, self.faults)
+                return self._mapping(value, schema, path)
+        elif isinstance(value, list):
+            if wanted == "array":
+                items = schema["items"]
+                return [self._read(item, items, (*path, at)) for at, item in enumerate(value)]
+        elif node.is_null:
+            return None
+        elif "string" in wanted:
+            _check_tag(node, path, self.faults)
+            return "".join(value.split()) if "contentEncoding" in schema else value
+        elif wanted == "boolean" and node.style == PLAIN and value in OLD_BOOLEANS:
+            return OLD_BOOLEANS[value]
+        return as_written(node, path, self.faults)
+
+    def _mapping(self, fields: dict[str, Node], schema: Json, path: FieldPath) -> Json:
+        known = schema.get("properties", {})
+        result = {}
+        for key, node in fields.items():
+            inner = known.get(key) or schema.get("additionalProperties")
+            if not inner:
+                advice = self._advice(key, schema, path)
+                self.faults.append(Fault((*path, key), f"unknown field {quoted(key)}", advice))
+            elif not inner.get("readOnly"):
+                value = self._read(node, inner, (*path, key))
+                if not known and value is None and key.startswith(names.PREFIX):
+                    value = ""  # A policy that was left blank is a mistake, not the default.
+                if _is_set(value, inner) if known else value is not None:
+                    result[key] = value
+        return result
+
+    def _advice(self, key: str, schema: Json, path: FieldPath) -> str:
+        siblings = [name for name, _ in _writable(schema)]
+        if closest(key, siblings, likeness=0.85):
+            return did_you_mean(key, siblings)
+        if key.startswith(names.PREFIX):
+            return "indent it under `metadata.annotations`"
+        if key == "namespace" and path[-1:] == ("secretRef",):
+            return "remove it: the Secret must be in this object's own namespace"
+        homes = [home for home in _places(self._schema, ()) if home[-1] == key]
+        if homes:
+            return f"check the indentation: did you mean `{field_name(min(homes, key=len))}`?"
+        if path in ((), ("spec",)) and ("spec", "parameters") in _places(self._schema, ()):
+            return did_you_mean(key, siblings) or "indent it under `spec.parameters`, or remove it"
+        return choose_from(key, siblings)
+
+
+def _is_set(value: Any, schema: Json) -> bool:
+    """Exports spell out fields that are not set as "", 0, false or {}."""
+    if isinstance(value, int | float):
+        return bool(value) or schema["type"] not in ("integer", "boolean")
+    return bool(value) or (value == "" and "null" in schema["type"])
+
+
+def _check_tag(node: Node, path: FieldPath, faults: list[Fault]) -> None:
+    if node.style not in (QUOTED, PLAIN, JSON_LITERAL):
+        tag = node.style.replace("tag:yaml.org,2002:", "!!")
+        advice = "remove it, or quote text that starts with !"
+        faults.append(Fault(path, f"the YAML tag {quoted(tag)} has no meaning here", advice))
+
+
+def _writable(schema: Json) -> Iterator[tuple[str, Json]]:
+    fields = schema.get("properties", {})
+    return ((name, field) for name, field in fields.items() if not field.get("readOnly"))
+
+
+def _places(schema: Json, path: FieldPath) -> Iterator[FieldPath]:
+    for name, field in _writable(schema):
+        yield (*path, name)
+        yield from _places(field, (*path, name))

@@ -1,0 +1,153 @@
+"""Reads the declarations of a commit, or of files on disk."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from agent.core.read import limits
+from agent.core.read.files import Grammar, read_file
+from agent.core.read.findings import Findings, add_up, unreadable
+from agent.core.read.ignoring import IGNORE_FILE
+from agent.core.read.kustomization import Inputs, RefusedError
+from agent.core.read.layout import Layout, TreeLayout, resolve
+from agent.core.read.metadata import NAMESPACE_NAME
+from agent.core.read.nodes import UnreadableError
+from agent.core.read.rendered import read_rendered
+from agent.core.read.selection import Selection, has_a_readable_name, too_large
+from agent.core.read.shape import Shape
+from agent.core.suggest import quoted
+from agent.files import kustomize
+from agent.files.disk import DiskLayout
+from agent.files.shipped import schema_of
+from agent.model.declarations import Declaration, Problem, Reading, Severity, SourceFile, Tree
+from agent.model.errors import PermanentError
+from agent.model.kinds import Kind
+
+
+class _Root(NamedTuple):
+    """A path to read, and how to name the files around it."""
+
+    layout: Layout
+    path: str
+    show: Callable[[str], str]
+
+
+class Reader:
+    """Parses a file once for as long as it stays the same. It blocks, and serves one thread."""
+
+    def __init__(self, default_namespace: str = "default") -> None:
+        if not NAMESPACE_NAME.fullmatch(default_namespace):
+            raise PermanentError(
+                f"The default namespace {quoted(default_namespace)} is not valid. "
+                "Use up to 63 lower-case letters, digits and '-'."
+            )
+        self._grammar = Grammar(_shape_of, default_namespace)
+        self._cache: dict[Hashable, list[Findings]] = {}
+
+    def read(self, tree: Tree, path: str = "") -> Reading:
+        """Reads a folder or a file of the tree. Raises PermanentError if there is none."""
+        layout = TreeLayout(tree)
+        real = resolve(layout, path)
+        if real is None:
+            raise PermanentError(f"The repository has no {quoted(path)}. Correct the path.")
+        return self._read([_Root(layout, real, str)])
+
+    def read_paths(self, paths: Sequence[Path]) -> Reading:
+        layouts = [DiskLayout(path) for path in paths]
+        return self._read([_Root(layout, layout.path, layout.shown) for layout in layouts])
+
+    def declarations_in(self, path: str, file: SourceFile) -> tuple[Declaration, ...]:
+        """The valid declarations in some version of a file, if a file of that name is read."""
+        return self._declarations(path, file) if has_a_readable_name(path) else ()
+
+    def declarations_in_any(self, file: SourceFile) -> tuple[Declaration, ...]:
+        """The valid declarations that a file would hold under a name that is read."""
+        return self._declarations("", file)
+
+    def _declarations(self, name: str, file: SourceFile) -> tuple[Declaration, ...]:
+        if file.is_link or file.is_submodule or file.size > limits.FILE_BYTES:
+            return ()
+        return tuple(self._file(name, file, used=set())[0].declarations)
+
+    def _read(self, roots: list[_Root]) -> Reading:
+        used: set[Hashable] = set()
+        files: set[str] = set()
+        selections = [(root, Selection(root.layout, root.path)) for root in roots]
+        reading = add_up(self._parts(selections, files, used))
+        self._cache = {key: parts for key, parts in self._cache.items() if key in used}
+        digests = dict.fromkeys(selection.ignore_digest for _, selection in selections)
+        return replace(reading, files=frozenset(files), ignore_digest="".join(digests))
+
+    def _parts(
+        self, selections: list[tuple[_Root, Selection]], files: set[str], used: set[Hashable]
+    ) -> Iterator[Findings]:
+        taken: set[str] = set()
+
+        def is_new(name: str) -> bool:
+            known = name in taken
+            taken.add(name)
+            return not known
+
+        for root, selection in selections:
+            if selection.is_ignored:
+                yield _ignored(root.show(root.path))
+            for path, error in selection.obstacles.items():
+                if is_new(name := root.show(path)):
+                    yield _refusal(name, error)
+            for path in sorted(selection.kustomizations):
+                if is_new(root.show(path)):
+                    yield from self._kustomization(root, path, files, used)
+            for path, file in sorted(selection.files.items()):
+                if is_new(name := root.show(path)):
+                    files.add(name)
+                    yield from self._file(name, file, used)
+
+    def _file(self, name: str, file: SourceFile, used: set[Hashable]) -> list[Findings]:
+        key = (name, file.digest)
+        used.add(key)
+        if key not in self._cache:
+            data = file.load()
+            fits = len(data) <= limits.FILE_BYTES  # A pipe does not tell its size.
+            findings = read_file(name, data, self._grammar) if fits else _refusal(name, too_large())
+            self._cache[key] = [findings]
+        return self._cache[key]
+
+    def _kustomization(
+        self, root: _Root, path: str, files: set[str], used: set[Hashable]
+    ) -> list[Findings]:
+        try:
+            inputs = Inputs(root.layout, path)
+            files.update(map(root.show, inputs.real_paths.values()))
+            versions = ((at, inputs.real_paths[at], f.digest) for at, f in inputs.files.items())
+            key = (root.show(path), frozenset(versions))
+            used.add(key)
+            if key not in self._cache:
+                output = kustomize.build(inputs.files, path.rpartition("/")[0])
+                self._cache[key] = read_rendered(output, path, inputs, self._grammar, root.show)
+        except RefusedError as refusal:
+            return [_refusal(root.show(refusal.file), refusal.cause)]
+        except UnreadableError as error:
+            return [_refusal(root.show(path), error)]
+        return self._cache[key]
+
+
+def read_paths(paths: Sequence[Path], default_namespace: str = "default") -> Reading:
+    """Reads files and folders as one source. Raises PermanentError if one cannot be opened."""
+    return Reader(default_namespace).read_paths(paths)
+
+
+@cache
+def _shape_of(kind: Kind) -> Shape:
+    return Shape(schema_of(kind))
+
+
+def _refusal(name: str, error: UnreadableError) -> Findings:
+    return unreadable(name, error.message, error.suggestion, error.line)
+
+
+def _ignored(name: str) -> Findings:
+    message, advice = "this path is not read", f"to read it, take it out of {IGNORE_FILE}"
+    problem = Problem(Severity.WARNING, name, 1, message, suggestion=advice)
+    return Findings(problems=[problem], complete=False)
