@@ -76,7 +76,7 @@ def valkey_broker():
 @pytest.fixture
 def repo(request, tmp_path):
     """Needs no cluster. In a test that has one, declarations default to its namespace."""
-    has_cluster = "cluster" in request.fixturenames
+    has_cluster = {"cluster", "private_cluster"} & set(request.fixturenames)
     namespace = request.getfixturevalue("namespace") if has_cluster else "default"
     return Repository(tmp_path / "repo", namespace)
 

@@ -1,10 +1,13 @@
 """The example broker, seen through its protocol and through Valkey."""
 
+from pathlib import Path
+
 import pytest
 import valkey
 
 from tests.support.broker_client import BrokerClient
 
+QUICKSTART = Path(__file__).parents[2] / "examples" / "quickstart"
 MEGABYTE = 1 << 20
 APP = "orders/service_bindings/app"
 
@@ -92,3 +95,13 @@ def test_wrong_parameters_and_passwords_are_refused(client, valkey_broker):
     assert "evictionPolicy" in refused.json()["description"]
     assert client.get("/catalog", auth=("brokersync", "wrong")).status_code == 401
     assert valkey_broker.instances == {}
+
+
+def test_the_quickstart_suits_the_cluster_and_the_broker(cluster, client):
+    cluster.ensure_namespace("shop")
+    cluster.kubectl("apply", "--validate=strict", "--filename", QUICKSTART)
+
+    spec = cluster.get("ServiceInstance", "orders", "shop")["spec"]
+    assert spec["clusterServiceClassExternalName"] == client.service["name"]
+    reply = client.call("PUT", "orders", spec["clusterServicePlanExternalName"], spec["parameters"])
+    assert reply.status_code == 201

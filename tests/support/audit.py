@@ -30,9 +30,8 @@ class Audit:
 
     def requests(self, *verbs, ignoring=()):
         """`ignoring` names resources, such as "leases". A watch counts once, when it starts."""
-        lines = self._read_to_now().splitlines()
-        events = {event["auditID"]: event for event in map(json.loads, lines)}.values()
-        requests = [_request(event) for event in events if self._is_ours(event)]
+        events = map(json.loads, self._read_to_now().splitlines())
+        requests = [_request(e) for e in events if self._is_ours(e) and not _ends_a_watch(e)]
         return [r for r in requests if r.resource not in ignoring and r.verb in (verbs or [r.verb])]
 
     def writes(self, *, ignoring=()):
@@ -63,6 +62,10 @@ class Audit:
             return marker.encode() in lines and lines
 
         return eventually(whole_lines_with_marker)
+
+
+def _ends_a_watch(event):
+    return event["verb"] == "watch" and event["stage"] != "ResponseStarted"
 
 
 def _request(event):
