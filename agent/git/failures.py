@@ -31,12 +31,12 @@ _CAUSES: Final = (  # First match wins.
         "The SSH host key of {url} is unknown or has changed: check it, and update known_hosts.",
     ),
     Cause(
-        r"error setting certificate|problem with the ssl ca cert|error reading ca cert",
+        r"error (setting certificate|adding trust anchors|reading ca cert)|with the ssl ca cert",
         PermanentError,
         "The certificate authority for {url} cannot be read: ca.crt must be in PEM form.",
     ),
     Cause(
-        r"certificate (verif|problem|subject name)|no alternative certificate",
+        r"certificate (\w+ )?(verif|problem|subject name)|no alternative certificate",
         PermanentError,
         "The TLS certificate of {url} is not trusted: check its host name and dates, "
         "or put its authority in the Secret's ca.crt.",

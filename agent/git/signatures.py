@@ -43,10 +43,10 @@ def verify_signature(
                     f"The trusted key {name!r} cannot be read: write it with gpg --export --armor."
                 ) from None
 
-    # Only G is a good signature by a key that is known, and neither expired nor revoked.
-    verdict = run(["git", "log", "-1", "--format=%G?", sha, "--"], environment, deadline)
-    if verdict.strip() != b"G":
+    try:
+        run(["git", "verify-commit", sha], environment, deadline)
+    except CommandError:
         raise PermanentError(
             f"Commit {sha[:12]} has no valid signature by a trusted key: push one that has, "
             "or add the signer's public key (SSH, or armored OpenPGP) to the Secret."
-        )
+        ) from None
