@@ -43,7 +43,7 @@ def _lines(reading: Reading, output: Output) -> list[str]:
             "declarations": [each.body for each in reading.declarations.values()],
             "problems": [problem_json(problem) for problem in reading.problems],
         }
-        return [json.dumps(result, indent=2)]
+        return [json.dumps(result, indent=2, sort_keys=True)]
     if output is Output.GITHUB:
         return [*problem_annotations(reading.problems), _summary(reading)]
     return [*map(problem_text, reading.problems), _summary(reading)]

@@ -70,10 +70,11 @@ class Repair:
                 _loosen(part)
 
     def _part(self, original: Any, path: FieldPath) -> Any:
-        if isinstance(original, bool):
-            return original
-        part: Json = {}
+        # jsonschema forgets which field a `false` refused, and so whether it is a secret one.
+        part: Json = {"enum": []} if original is False else {}
         self._parts.append((part, path))
+        if isinstance(original, bool):
+            return part
         if not isinstance(original, dict):
             self.gaps.append(f"`{field_name(path)}` is not a schema")
             return part
@@ -98,6 +99,8 @@ class Repair:
         return part
 
     def _nested(self, keyword: str, value: Any, path: FieldPath) -> Any:
+        if keyword == "additionalProperties" and value is False:
+            return False
         if keyword in _HOLD_ONE and isinstance(value, dict | bool):
             return self._part(value, path)
         if keyword in _HOLD_A_LIST and isinstance(value, list) and self._takes_a_list(keyword):
@@ -139,7 +142,8 @@ class Repair:
         specification = specification_with(self.draft.META_SCHEMA["$schema"])
         parts = {id(part) for part, _ in self._parts}
         # An empty registry fetches nothing.
-        resolvers = {(): Registry().resolver_with_root(specification.create_resource(self.schema))}
+        root = Registry[Any]().resolver_with_root(specification.create_resource(self.schema))
+        resolvers: dict[FieldPath, Any] = {(): root}
         for part, path in self._parts:
             outer = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in resolvers)
             resolver = resolvers[outer]
@@ -151,7 +155,7 @@ class Repair:
                     target = resolver.lookup(part[keyword]).contents
                 except (Unresolvable, ValueError, TypeError, AttributeError):
                     target = None
-                if id(target) not in parts and not isinstance(target, bool):
+                if id(target) not in parts:
                     self._drop(part, path, keyword, "does not lead to a part of this schema")
 
     def _drop(self, part: Json, path: FieldPath, keyword: str, reason: str) -> None:

@@ -63,6 +63,8 @@ def describe(error: ValidationError, *, secret: bool = False) -> Iterator[Violat
         wanted = " or ".join(_TYPES[name] for name in types)
         advice = "" if secret else _conversion(value, types)
         yield Violation(path, f"expected {wanted}, not {subject}", advice or f"write {wanted}")
+    elif keyword == "enum" and not rule:
+        yield Violation(path, f"{subject} is not allowed here", "remove it")
     elif keyword == "enum":
         choices = [_text(choice) for choice in rule if choice != ""]
         advice = choose_from("" if secret else _text(value), choices)
@@ -74,8 +76,6 @@ def describe(error: ValidationError, *, secret: bool = False) -> Iterator[Violat
         bound = _BOUNDS[exclusive if schema.get(exclusive) is True else keyword]
         demand = bound.format(rule if isinstance(rule, int | float) else quoted(_text(rule), 200))
         yield Violation(path, f"{subject} {demand}", f"change it to meet `{keyword}`")
-    elif error.validator is None:
-        yield Violation(path, f"{subject} is not allowed here", "remove it")
     else:
         yield Violation(path, f"{subject} breaks the schema's `{keyword}`", "see the plan's schema")
 

@@ -68,4 +68,5 @@ def _build(program: Path, scratch: Path, files: Tree, folder: str) -> bytes:
 def _brief(cause: str) -> str:
     # kustomize goes on to print whole objects, which may be Secrets.
     first_line = cause.strip().partition("\n")[0].partition("{")[0].partition("map[")[0]
-    return first_line.rpartition("recursed accumulation of path ")[2][:400]
+    innermost = first_line.rpartition("recursed accumulation of path ")[2]
+    return innermost[:400] or "an object has a repeated key, or an unquoted one such as 1 or true"

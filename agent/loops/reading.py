@@ -14,7 +14,7 @@ from agent.core.read.kustomization import Inputs, RefusedError
 from agent.core.read.layout import Layout, TreeLayout, resolve
 from agent.core.read.metadata import NAMESPACE_NAME
 from agent.core.read.nodes import UnreadableError
-from agent.core.read.rendered import read_rendered
+from agent.core.read.rendered import read_rendered, syntax_problems
 from agent.core.read.selection import Selection, has_a_readable_name, too_large
 from agent.core.read.shape import Shape
 from agent.core.suggest import quoted
@@ -119,17 +119,19 @@ class Reader:
     ) -> list[Findings]:
         try:
             inputs = Inputs(root.layout, path)
-            files.update(map(root.show, inputs.real_paths.values()))
-            versions = ((at, inputs.real_paths[at], f.digest) for at, f in inputs.files.items())
-            key = (root.show(path), frozenset(versions))
-            used.add(key)
-            if key not in self._cache:
-                output = kustomize.build(inputs.files, path.rpartition("/")[0])
-                self._cache[key] = read_rendered(output, path, inputs, self._grammar, root.show)
         except RefusedError as refusal:
             return [_refusal(root.show(refusal.file), refusal.cause)]
-        except UnreadableError as error:
-            return [_refusal(root.show(path), error)]
+        files.update(map(root.show, inputs.real_paths.values()))
+        versions = ((at, inputs.real_paths[at], file.digest) for at, file in inputs.files.items())
+        key = (root.show(path), frozenset(versions))
+        used.add(key)
+        if key not in self._cache:
+            try:
+                output = kustomize.build(inputs.files, path.rpartition("/")[0])
+            except UnreadableError as error:  # Not cached: the cause may be the machine's.
+                causes = syntax_problems(inputs, self._grammar, root.show)
+                return [_refusal(root.show(path), error), *causes]
+            self._cache[key] = read_rendered(output, path, inputs, self._grammar, root.show)
         return self._cache[key]
 
 

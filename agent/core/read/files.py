@@ -10,7 +10,13 @@ from agent.core.read.faults import Fault, warning
 from agent.core.read.findings import Findings, Place
 from agent.core.read.lines import Lines
 from agent.core.read.nodes import PLAIN, Node, UnreadableError
-from agent.core.read.recognition import buried_declaration, names_a_class, near_miss, our_kind
+from agent.core.read.recognition import (
+    buried_declaration,
+    is_a_list,
+    names_a_class,
+    near_miss,
+    our_kind,
+)
 from agent.core.read.shape import Shape
 from agent.core.read.syntax import OR_IGNORE, parse
 from agent.core.read.values import as_written
@@ -39,6 +45,7 @@ def read_file(name: str, data: bytes, grammar: Grammar) -> Findings:
 class FileReader:
     def __init__(self, name: str, grammar: Grammar) -> None:
         self.findings = Findings()
+        self.syntax_problems: list[Problem] = []
         self._name = name
         self._grammar = grammar
 
@@ -54,10 +61,11 @@ class FileReader:
             flaws.append(error)
         for flaw in flaws:
             field = field_name(flaw.path)
-            self.findings.problems.append(
+            self.syntax_problems.append(
                 Problem(Severity.ERROR, self._name, flaw.line, flaw.message, field, flaw.suggestion)
             )
         if flaws:
+            self.findings.problems += self.syntax_problems
             self.findings.freeze_all()
 
     def read_document(self, node: Node) -> bool:
@@ -70,8 +78,7 @@ class FileReader:
         return self._object(node)
 
     def _object(self, node: Node) -> bool:
-        kind_name = node.text("kind")
-        if kind_name == "List" or (kind_name.endswith("List") and "items" in node.fields):
+        if is_a_list(node):
             self._list(node)
         elif kind := our_kind(node):
             self._ours(node, kind)

@@ -1,5 +1,6 @@
 """`.brokersyncignore` files, which work as `.gitignore` files do."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final, Self
 
@@ -21,18 +22,18 @@ class IgnoreFile:
     @classmethod
     def parse(cls, folder: str, data: bytes) -> Self:
         """Raises UnreadableError."""
-        from pathspec import GitIgnoreSpec  # Slow to load, and most sources have no such file.
+        from agent.core.read.patterns import compile_patterns
 
         patterns = []
         for number, line in enumerate(decode(data).split("\n"), start=1):
             if line.strip() and not line.startswith("#"):
                 try:
-                    GitIgnoreSpec.from_lines([line])
-                except ValueError as error:
+                    compile_patterns([line])
+                except (ValueError, re.error) as error:
                     advice = "write it as in a .gitignore file"
                     raise UnreadableError(number, "the pattern is not valid", advice) from error
                 patterns.append(line)
-        return cls(folder, tuple(patterns), GitIgnoreSpec.from_lines(patterns))
+        return cls(folder, tuple(patterns), compile_patterns(patterns))
 
     def verdict(self, path: str) -> bool | None:
         return self._spec.check_file(path.removeprefix(self.folder).lstrip("/")).include

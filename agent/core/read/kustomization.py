@@ -40,6 +40,7 @@ class Inputs:
         """Raises RefusedError."""
         self.files: dict[str, SourceFile] = {}
         self.real_paths: dict[str, str] = {}
+        self.resources: set[str] = set()
         self._layout = layout
         self._waiting = [kustomization.rpartition("/")[0]]
         entered = set()
@@ -92,6 +93,7 @@ class Inputs:
             raise _remote(node)
         path = _within(folder, name)
         if path and self._copy(path):
+            self.resources.add(path)
             return
         real = None if path is None else resolve(self._layout, path)
         if path is None or real is None or not self._layout.is_folder(real):

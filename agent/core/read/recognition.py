@@ -29,6 +29,14 @@ def our_kind(node: Node) -> Kind | None:
     return kind if kind and kind.api_version == node.text("apiVersion") else None
 
 
+def is_a_list(node: Node) -> bool:
+    """A List, or a typed one such as a ServiceBindingList."""
+    kind = node.text("kind")
+    return kind == "List" or (
+        kind.endswith("List") and {"apiVersion", "items"} <= node.fields.keys()
+    )
+
+
 def names_a_class(node: Node) -> bool:
     """Whether the spec is an instance's, whatever the kind says."""
     spec = node.child("spec")
@@ -80,6 +88,8 @@ def _resembles_ours(api_version: str, kind: str) -> bool:
 def _lost_its_header(node: Node) -> bool:
     if node.text("apiVersion") and node.text("kind"):
         return False
+    if list(node.fields) == ["apiVersion"] and CATALOG_API.startswith(node.text("apiVersion")):
+        return True  # The file was cut short.
     spec = node.child("spec")
     return (spec is not None and "instanceRef" in spec.fields) or any(
         CATALOG_API in f"{key} {field.text()}" and "metadata" in map(str.lower, node.fields)

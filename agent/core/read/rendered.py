@@ -10,7 +10,7 @@ from agent.core.read.faults import Fault
 from agent.core.read.files import FileReader, Grammar
 from agent.core.read.findings import Findings, unreadable
 from agent.core.read.kustomization import Inputs
-from agent.core.read.nodes import PLAIN, Node, UnreadableError
+from agent.core.read.nodes import JSON_LITERAL, PLAIN, Node, UnreadableError
 from agent.core.read.recognition import our_kind
 from agent.core.read.scalars import meaning_of
 from agent.core.read.selection import KUSTOMIZATION_FILES
@@ -20,7 +20,11 @@ from agent.core.suggest import quoted
 from agent.model.declarations import FieldPath, Problem, Severity, field_name
 
 _ORIGIN: Final = "config.kubernetes.io/origin"
-_DATE: Final = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}"
+# Dates and times, except in the one form that kustomize writes back.
+_REWRITTEN_DATE: Final = (
+    r"(?![-0-9]{10}T[:0-9]{8}Z$)[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([Tt ][0-9]+:[-+:.0-9Z]+)?"
+)
+_EXPONENT: Final = r"-?[0-9]e[-+][0-9]+"
 
 
 def read_rendered(
@@ -45,6 +49,7 @@ def read_rendered(
             origin = _take_origin(document.root)
             original = _original(document.root, named.get(origin, {}))
             _move_lines(document.root, original, 1)
+            _settle_exponents(document.root)
             reader = FileReader(show(inputs.real_paths.get(origin, kustomization)), grammar)
             reader.read_document(document.root)
             parts.append(reader.findings)
@@ -53,6 +58,16 @@ def read_rendered(
     if not all(part.complete for part in parts[: len(sources)]):
         for part in parts:  # There is no telling which objects a patch reaches.
             part.freeze_all()
+    return parts
+
+
+def syntax_problems(inputs: Inputs, grammar: Grammar, show: Callable[[str], str]) -> list[Findings]:
+    """For a build that failed: kustomize seldom says in which file and on which line."""
+    parts = []
+    for path in inputs.resources:
+        reader = FileReader(show(inputs.real_paths[path]), grammar)
+        reader.read(inputs.files[path].load())
+        parts.append(Findings(problems=reader.syntax_problems))
     return parts
 
 
@@ -90,7 +105,7 @@ def _rewritten(node: Node, path: FieldPath) -> Iterator[Fault]:
     elif node.style == PLAIN:
         meaning = meaning_of(node.value)
         is_number = meaning.doubt and not isinstance(meaning.value, bool | str)
-        if re.fullmatch(_DATE, node.value) or (is_number and "parameters" not in path):
+        if re.fullmatch(_REWRITTEN_DATE, node.value) or (is_number and "parameters" not in path):
             message = f"kustomize rewrites the unquoted {quoted(node.value)}"
             yield Fault(path, message, f'quote it as "{node.value[:80]}"')
 
@@ -121,6 +136,14 @@ def _move_lines(node: Node, original: Node | None, line: int) -> None:
     originals = dict(_children(original)) if original else {}
     for step, child in _children(node):
         _move_lines(child, originals.get(step), node.line)
+
+
+def _settle_exponents(node: Node) -> None:
+    """kustomize writes 0.0000001 as 1e-07, and would have quoted it if it were text."""
+    if node.style == PLAIN and re.fullmatch(_EXPONENT, node.text()):
+        node.style = JSON_LITERAL
+    for _, child in _children(node):
+        _settle_exponents(child)
 
 
 def _children(node: Node) -> Iterator[tuple[str | int, Node]]:

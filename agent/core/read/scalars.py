@@ -65,10 +65,11 @@ def _number(text: str, in_json: bool) -> Meaning:
     number = float(text)
     if not math.isfinite(number):
         return _unsendable(text)
-    if "e" in text.lower() and number and Decimal(text) == Decimal(repr(number)):
-        return Meaning(number)  # Nobody writes a version with an exponent.
     # Kubernetes stores 8.0 as 8.
-    return _as_printed(text, number, format(Decimal(repr(number)), "f").removesuffix(".0"))
+    stored = int(number) if number.is_integer() and abs(number) < 2**53 else number
+    if "e" in text.lower() and number and Decimal(text) == Decimal(repr(number)):
+        return Meaning(stored)  # Nobody writes a version with an exponent.
+    return _as_printed(text, stored, format(Decimal(repr(stored)), "f"))
 
 
 def _as_kubectl_reads(text: str) -> str | int | float:

@@ -37,9 +37,13 @@ class Selection:
         self._ignore_files: dict[str, IgnoreFile | None] = {}
         self._entered: set[str] = set()
         self._waiting: list[tuple[str, str, _Rules]] = []
-        self._start(path)
-        while self._waiting:
-            self._enter(*self._waiting.pop())
+        try:
+            self._start(path)
+            while self._waiting:
+                self._enter(*self._waiting.pop())
+        except TimeoutError:
+            message = "a pattern here or in a folder below takes too long to match"
+            self.obstacles[IGNORE_FILE] = UnreadableError(1, message, "use fewer wildcards")
         if any(path.endswith(IGNORE_FILE) for path in self.obstacles):
             # What it was meant to keep out must not be applied.
             self.files, self.kustomizations = {}, []

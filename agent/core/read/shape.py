@@ -25,12 +25,11 @@ class Shape:
 
     def faults(self, body: Json) -> Iterator[Fault]:
         for error in self._validator.iter_errors(body):
-            schema = error.schema if isinstance(error.schema, dict) else {}
-            if error.validator != "pattern":
-                yield from (Fault(*violation) for violation in describe(error))
-            elif advice := schema.get("patternErrorMessage"):  # The rest have a rule of their own.
+            if error.validator == "pattern":
                 message = f"{quoted(str(error.instance))} is not valid here"
-                yield Fault(tuple(error.absolute_path), message, f"it {advice}")
+                yield Fault(tuple(error.absolute_path), message, f"it {error.message}")
+            else:
+                yield from (Fault(*violation) for violation in describe(error))
 
 
 def _essentials(schema: Json) -> Json:
@@ -48,10 +47,12 @@ def _essentials(schema: Json) -> Json:
     return result
 
 
-def _whole_pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
+def _whole_pattern(_: Any, pattern: str, value: Any, schema: Json) -> Iterator[ValidationError]:
+    # A pattern with no message is for the API server, and has a rule of its own here.
+    demand = schema.get("patternErrorMessage")
     # Python's `$` lets a final line break through, and the API server's does not.
-    if isinstance(value, str) and not re.fullmatch(pattern, value):
-        yield ValidationError("does not match")
+    if demand and isinstance(value, str) and not re.fullmatch(pattern, value):
+        yield ValidationError(demand)
 
 
 _Validator: Final = validators.extend(  # type: ignore[no-untyped-call]

@@ -21,6 +21,11 @@ _STYLES: Final = {
     **{f"tag:yaml.org,2002:{name}": QUOTED for name in ("str", "timestamp", "map", "seq")},
     **{f"tag:yaml.org,2002:{name}": PLAIN for name in ("int", "float", "bool", "null", "merge")},
 }
+_USUAL_CAUSES: Final = {
+    "{{": "render the template first",
+    "```": "remove the Markdown fence",
+    "\u00a0": "replace the no-break spaces with ordinary ones",
+}
 _OLD_LINE_BREAK: Final = re.compile("[\x85\u2028\u2029]")
 
 _STRING: Final = r'"(?:[^"\\\n]++|\\.)*+"?'
@@ -150,6 +155,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> UnreadableError:
     lines = text.removesuffix("\n").split("\n")
     found = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     began = min(error.context_mark.line, found) if error.context_mark else found
+    if "nesting depth" in (error.problem or ""):  # The scanner looks ahead, and has a limit too.
+        return nested_too_deeply(found + 1)
     if re.match(r"[ -]*\t", lines[found]):
         return UnreadableError(found + 1, "a tab is used as indentation", "indent with spaces")
     message = f"invalid YAML: {error.problem}"
@@ -157,6 +164,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> UnreadableError:
         found = began  # The scanner notices a missing colon only on the next line.
     elif began != found:
         message += f", {error.context} that starts on line {began + 1}"
-    is_template = "{{" in lines[found] or "{{" in lines[began]
-    advice = "render the template first" if is_template else "check the indentation and the quotes"
+    nearby = "\n".join(lines[max(found - 1, 0) : found + 1]) + lines[began]
+    likely = (advice for sign, advice in _USUAL_CAUSES.items() if sign in nearby)
+    advice = next(likely, "check the indentation and the quotes")
     return UnreadableError(found + 1, message, f"{advice}, {OR_IGNORE}")

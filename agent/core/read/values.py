@@ -1,7 +1,7 @@
 """Turns nodes into JSON values, with the schema as a guide to each field's type."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 from agent.core.read.faults import Fault
 from agent.core.read.nodes import JSON_LITERAL, PLAIN, QUOTED, Node
@@ -10,6 +10,8 @@ from agent.core.suggest import choose_from, closest, did_you_mean, quoted
 from agent.model import names
 from agent.model.declarations import FieldPath, field_name
 from agent.model.objects import Json
+
+_MOST_ADVISED: Final = 100  # Looking for a likely name is slow.
 
 
 def as_written(node: Node, path: FieldPath, faults: list[Fault]) -> Any:
@@ -74,6 +76,8 @@ class Values:
         return result
 
     def _advice(self, key: str, schema: Json, path: FieldPath) -> str:
+        if len(self.faults) > _MOST_ADVISED:
+            return "remove it"
         siblings = [name for name, _ in _writable(schema)]
         if closest(key, siblings, likeness=0.85):
             return did_you_mean(key, siblings)
