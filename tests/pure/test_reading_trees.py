@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.core.read import limits
+from agent.core.read import limits, patterns
 from agent.loops.reading import Reader, read_paths
 from agent.model.declarations import SourceFile
 from agent.model.errors import PermanentError
@@ -67,8 +67,11 @@ def test_an_unreadable_ignore_file_lets_nothing_through(content):
     assert [problem.file for problem in reading.problems] == [".brokersyncignore"]
 
 
-def test_an_ignore_pattern_cannot_hang():
-    reading = read({".brokersyncignore": "*[ab]" * 30 + "[cd]", "a" * 200 + ".yaml": DB})
+def test_an_ignore_pattern_cannot_hang(monkeypatch):
+    files = {".brokersyncignore": "*a" * 30 + "[bc]", "a" * 200 + ".yaml": DB}
+    assert list(read(files).declarations) == [ORDERS]
+    monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0)
+    reading = read(files)
     assert "too long" in reading.problems[0].message
     assert (reading.declarations, reading.complete) == ({}, False)
 

@@ -8,12 +8,12 @@ from pathspec import GitIgnoreSpec
 from pathspec.pattern import RegexMatchResult
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-_SECONDS: Final = 1
+TIMEOUT_SECONDS: Final = 1
 
 
 class _TimedPattern(GitIgnoreSpecPattern):
     def match_file(self, file: Any) -> RegexMatchResult | None:
-        match: Any = self.regex and regex.search(self.regex.pattern, file, timeout=_SECONDS)
+        match: Any = self.regex and regex.search(self.regex.pattern, file, timeout=TIMEOUT_SECONDS)
         return RegexMatchResult(match) if match else None
 
 
