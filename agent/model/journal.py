@@ -46,7 +46,9 @@ class Request:
     instance_id: str
     binding_id: str = ""
     plan_name: str = ""
-    plan_selector: str = ""  # While the spec keeps these words, a renamed plan stays the same plan.
+    # While the spec keeps these words, a class or plan that the broker renames stays the same one.
+    class_selector: str = ""
+    plan_selector: str = ""
     maintenance: str = ""
     parameters: Json = field(default_factory=dict)  # Values from Secrets read REDACTED.
     parameters_from: tuple[tuple[str, str], ...] = ()  # The name and key of each Secret.
@@ -55,7 +57,7 @@ class Request:
     namespace_uid: str = ""
     author: Author | None = None
     update_requests: int = 0
-    rotation: str = ""  # The requests to rotate that this binding answers.
+    rotations: tuple[str, ...] = ()  # Digests of the requests to rotate that it answers.
     predecessor: str = ""
     secret_name: str = ""
     transforms: tuple[Json, ...] = ()
@@ -94,6 +96,7 @@ class Operation:
     due: datetime | None = None
     polling_deadline: datetime | None = None
     note: str = ""
+    troubled: bool = False  # The last look failed, and the note says how.
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +120,7 @@ class Setback:
     since: datetime
     trigger: str  # A digest of what a person could change. A new one ends the run.
     count: int = 1
+    cycles: int = 0  # How many of them had to be cleaned up after.
     retry_at: datetime | None = None  # Without a time, only a new trigger brings another try.
     slow: bool = False  # Retried, but it probably needs a person.
     dictated: bool = False  # The time is the broker's `Retry-After`, which nothing overrides.
@@ -144,6 +148,7 @@ class Journal:
     setbacks: dict[Verb, Setback] = field(default_factory=dict)
     # Instances.
     doubted: tuple[str, ...] | None = None  # Set when a failed call may have changed something.
+    updated: bool = False
     unusable: bool = False
     dashboard_url: str = ""
     broker_labels: Json = field(default_factory=dict)

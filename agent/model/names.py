@@ -23,6 +23,11 @@ ORIGINATING_IDENTITY: Final = PREFIX + "originating-identity"
 UPDATE_PARAMETERS: Final = PREFIX + "update-parameters"
 CONTEXT_ANNOTATIONS: Final = PREFIX + "context-annotations"
 
+# Set by the administrator on a tenant's Namespace.
+GRANT_NAMESPACES: Final = PREFIX + "grant-namespaces"
+GRANT_PLANS: Final = PREFIX + "grant-plans"
+GRANT_IDS: Final = PREFIX + "grant-ids"
+
 # Set by commands.
 RETRY: Final = PREFIX + "retry"
 ROTATE_REQUEST: Final = PREFIX + "rotate-request"

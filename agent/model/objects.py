@@ -3,6 +3,8 @@
 import base64
 from typing import Any, NamedTuple, TypeAlias
 
+from agent.model.names import FINALIZER
+
 Json: TypeAlias = dict[str, Any]
 
 
@@ -56,6 +58,11 @@ def generation_of(obj: Json) -> int:
 
 def is_deleting(obj: Json) -> bool:
     return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def is_released(obj: Json) -> bool:
+    """It is being deleted, and only other controllers' finalizers keep it."""
+    return is_deleting(obj) and FINALIZER not in obj["metadata"].get("finalizers", ())
 
 
 def condition_of(obj: Json, type_: str) -> Json:

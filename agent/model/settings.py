@@ -1,7 +1,7 @@
 """What the administrator sets for a whole agent."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,8 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Installation:
-    """What the agent keeps in the cluster about itself."""
+    """What the agent knows about itself."""
 
     cluster_id: str = ""
     digest_key: bytes = field(default=b"", repr=False)
+    started: datetime | None = None

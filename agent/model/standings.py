@@ -41,3 +41,4 @@ class Obstacle(Exception):
         self.reason, self.message, self.path, self.suggestion = reason, message, path, suggestion
         whole = f"{message}; {suggestion}" if suggestion else message
         self.standing = Standing(progress, reason, whole, quiet=quiet)
+        self.is_final = progress is Progress.FAILED

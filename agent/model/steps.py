@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias
 
-from agent.model.calls import Call
+from agent.model.calls import Call, Reply
 from agent.model.objects import Json, Key
 
 
@@ -57,4 +57,21 @@ class Ask:
     call: Call
 
 
-Step: TypeAlias = Rest | Read | Write | Delete | Save | Send | Ask
+@dataclass(frozen=True, slots=True)
+class Several:
+    """Writes that do not depend on one another."""
+
+    writes: tuple[Write | Delete | Save, ...]
+
+
+Step: TypeAlias = Rest | Read | Write | Delete | Save | Several | Send | Ask
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A broker's reply, until it is safely stored."""
+
+    asked: Json  # The object as it was when the call was made.
+    call: Call
+    reply: Reply
+    refusal: str = ""  # Why the API server would not take a write that the reply led to.

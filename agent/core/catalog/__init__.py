@@ -1,0 +1,1 @@
+"""Brokers and their catalogs: publishing classes and plans, and finding them again."""

@@ -1,0 +1,268 @@
+"""The life of a broker object: fetch its catalog when that is due, and outlast all who use it."""
+
+from datetime import datetime, timedelta
+from typing import Final
+
+from agent.core import indexes, replies
+from agent.core.backoff import dictated_gap, retry_gap
+from agent.core.catalog.endpoints import auth_secret_key, endpoint_of
+from agent.core.catalog.entries import Published, publish, with_labels
+from agent.core.catalog.offerings import is_removed
+from agent.core.conditions import condition_fields
+from agent.core.context import Context, reading_as_needed
+from agent.core.digests import digest
+from agent.core.redaction import scrub
+from agent.core.replies import Outcome
+from agent.core.store import View
+from agent.model import kinds, names
+from agent.model.calls import CATALOG_LIMIT, Call
+from agent.model.objects import (
+    Json,
+    Key,
+    annotations_of,
+    generation_of,
+    holds_condition,
+    is_deleting,
+    is_released,
+    key_of,
+    spec_of,
+    status_of,
+    uid_of,
+    version_of,
+    with_metadata,
+)
+from agent.model.scopes import scope_of
+from agent.model.standings import Obstacle, Progress, Standing
+from agent.model.steps import Answer, Ask, Delete, Rest, Save, Several, Step, Write
+from agent.model.times import format_time, parse_duration, parse_time
+
+_FAILURES_BEFORE_STALLED: Final = 5
+
+
+def decide(broker: Json, context: Context, now: datetime) -> Step:
+    def decision() -> Step:
+        finalizers = broker["metadata"].get("finalizers") or []
+        if is_deleting(broker):
+            return Rest() if is_released(broker) else _remove(broker, context, now)
+        if names.FINALIZER not in finalizers and not status_of(broker):
+            spec = spec_of(broker)
+            spec = spec | {"relistBehavior": spec.get("relistBehavior") or "Duration"}
+            held = with_metadata(broker, finalizers=[*finalizers, names.FINALIZER])
+            return Write({**held, "spec": spec})
+        if chores := _chores(broker, context.view):
+            return Several(chores)
+        due = _next_fetch(broker, context, now)
+        if due is None or now < due:
+            return Rest(due)
+        try:
+            return Ask(catalog_call(key_of(broker), context))
+        except Obstacle as obstacle:
+            if obstacle.standing.quiet:
+                return Rest()
+            return _failed(broker, context, now, obstacle.standing.message, slow=True)
+
+    return reading_as_needed(decision)
+
+
+def catalog_call(broker: Key, context: Context) -> Call:
+    endpoint = endpoint_of(broker, context)
+    return Call(endpoint, "catalog", "GET", "/v2/catalog", reply_limit=CATALOG_LIMIT)
+
+
+def conclude(broker: Json, answer: Answer, context: Context, now: datetime) -> Step:
+    asked, call, reply = answer.asked, answer.call, answer.reply
+    if (uid_of(broker), generation_of(broker)) != (uid_of(asked), generation_of(asked)):
+        return Rest()
+    outcome = replies.classify(call, reply)
+    if outcome is not Outcome.DONE:
+        words = scrub(replies.brokers_words(reply), call.endpoint.secrets)
+        message = replies.describe(call, reply, words)
+        slow = outcome is Outcome.SLOW
+        return _failed(broker, context, now, message, slow=slow, retry_after=reply.retry_after)
+    if answer.refusal:
+        return _failed(
+            broker, context, now, answer.refusal, slow=True, reason="ErrorSyncingCatalog"
+        )
+    services = replies.field(reply, "services")
+    try:
+        published = publish(broker, services, context.view)
+    except ValueError as error:
+        return _failed(broker, context, now, f"catalogRestrictions: {error}", slow=True)
+    if not services:
+        published.warnings.append("the catalog is empty, so what it listed before is kept")
+    elif writes := _differences(broker, published, context.view):
+        return Several(writes)
+    return _fetched(broker, published, context, now)
+
+
+def _journal(broker: Json) -> Json:
+    return status_of(broker).get("journal") or {}
+
+
+def _trigger(broker: Json, view: View) -> str:
+    """Changes with whatever could change the catalog that we get."""
+    options = {k: v for k, v in annotations_of(broker).items() if k.startswith(names.PREFIX)}
+    key = auth_secret_key(broker)
+    secret = view.get(key) if key else None
+    options.pop(names.APPLIED, None)
+    return digest(
+        [uid_of(broker), generation_of(broker), options, secret and version_of(secret)], 10
+    )
+
+
+def _next_fetch(broker: Json, context: Context, now: datetime) -> datetime | None:
+    status, journal, view = status_of(broker), _journal(broker), context.view
+    if not journal:  # Service Catalog fetched it last, or nobody has.
+        current = status.get("reconciledGeneration") == generation_of(broker)
+        if not (current and holds_condition(broker, "Ready")):
+            return now
+    elif journal.get("trigger") != _trigger(broker, view):
+        return now
+    if "retryAt" in journal:
+        started = context.installation.started
+        restarted = started is not None and parse_time(journal["at"]) < started
+        return now if restarted and not journal.get("dictated") else parse_time(journal["retryAt"])
+    if len(_entries(broker, view)) < journal.get("entries", 0):
+        return now  # Someone has deleted a class or a plan.
+    if _relist_requests(broker, view) not in ("", journal.get("answered")):
+        return now
+    if spec_of(broker).get("relistBehavior") == "Manual":
+        return None
+    last = journal.get("at") or status.get("lastCatalogRetrievalTime")
+    return parse_time(last) + _relist_interval(broker, context) if last else now
+
+
+def _relist_interval(broker: Json, context: Context) -> timedelta:
+    try:
+        stated = parse_duration(spec_of(broker).get("relistDuration") or "0")
+    except ValueError:
+        stated = timedelta()
+    return max(stated or context.settings.relist_interval, context.settings.min_backoff)
+
+
+def _relist_requests(broker: Json, view: View) -> str:
+    """Identifies the failures in which the broker said that our copy is out of date."""
+    waiting = view.find(indexes.awaiting_relist(key_of(broker)))
+    return (
+        digest(sorted(str(_journal(each).get("setbacks")) for each in waiting)) if waiting else ""
+    )
+
+
+def _entries(broker: Json, view: View) -> list[Json]:
+    """Without the cluster-wide classes and plans that people made, which have no owner."""
+    offered = view.find(indexes.offered_by(key_of(broker)))
+    return [e for e in offered if key_of(e).namespace or e["metadata"].get("ownerReferences")]
+
+
+def _differences(broker: Json, published: Published, view: View) -> tuple[Write | Save, ...]:
+    writes: list[Write | Save] = []
+    for key, obj in published.objects.items():
+        if obj != view.get(key):
+            writes.append(Write(obj))
+        elif is_removed(obj):
+            writes.append(Save({**obj, "status": {"removedFromBrokerCatalog": False}}))
+    for entry in _entries(broker, view):
+        listed = key_of(entry) in published.objects
+        if not (
+            listed or is_removed(entry) or spec_of(entry)["externalID"] in published.skipped_ids
+        ):
+            writes.append(Save({**entry, "status": {"removedFromBrokerCatalog": True}}))
+    # Plans first: once a class can be found, all of its plans can.
+    return tuple(sorted(writes, key=lambda write: kinds.KINDS[write.obj["kind"]] in kinds.CLASSES))
+
+
+def _chores(broker: Json, view: View) -> tuple[Write | Delete, ...]:
+    chores: list[Write | Delete] = []
+    for entry in view.find(indexes.offered_by(key_of(broker))):
+        if is_removed(entry) and not _is_in_use(entry, view) and not is_deleting(entry):
+            chores.append(Delete(entry))
+        elif (labelled := with_labels(entry)) != entry:
+            chores.append(Write(labelled))
+    return tuple(chores)
+
+
+def _is_in_use(entry: Json, view: View) -> bool:
+    key = key_of(entry)
+    if key.kind == scope_of(key.namespace).class_kind.name:
+        return bool(view.find(indexes.plans_of(key)))
+    users = view.find(indexes.users_of_plan(spec_of(entry)["externalID"]))
+    return bool(users or view.find(indexes.not_taken_over()))
+
+
+def _fetched(broker: Json, published: Published, context: Context, now: datetime) -> Save:
+    entries = [entry for entry in _entries(broker, context.view) if not is_removed(entry)]
+    plans = sum(kinds.KINDS[entry["kind"]] in kinds.PLANS for entry in entries)
+    message = f"Fetched the catalog: {len(entries) - plans} class(es), {plans} plan(s)"
+    standing = Standing(
+        Progress.DONE, "FetchedCatalog", "; ".join([message, *published.warnings]), ready=True
+    )
+    journal = {"entries": len(entries), "answered": _relist_requests(broker, context.view)}
+    return _saved(
+        broker, context, now, standing, journal, lastCatalogRetrievalTime=format_time(now)
+    )
+
+
+def _failed(
+    broker: Json,
+    context: Context,
+    now: datetime,
+    cause: str,
+    *,
+    slow: bool,
+    retry_after: str = "",
+    reason: str = "ErrorFetchingCatalog",
+) -> Save:
+    """The last good catalog stays, so that instances carry on."""
+    journal, settings = _journal(broker), context.settings
+    same_run = journal.get("trigger") == _trigger(broker, context.view)
+    failures = (journal.get("failures", 0) if same_run else 0) + 1
+    dictated = dictated_gap(retry_after, now, settings.relist_interval)
+    retry_at = now + (dictated or retry_gap(settings, 64 if slow else failures, context.jitter))
+    # FAILED ends `svcat register --wait`. The fetch is retried all the same.
+    progress = Progress.FAILED if slow or failures >= _FAILURES_BEFORE_STALLED else Progress.WORKING
+    message = f"Could not fetch the catalog: {cause}. The next try is at {format_time(retry_at)}"
+    return _saved(
+        broker,
+        context,
+        now,
+        Standing(progress, reason, message, retry_at),
+        {"failures": failures, "retryAt": retry_at.isoformat(), "dictated": dictated is not None},
+        operationStartTime=status_of(broker).get("operationStartTime") or format_time(now),
+    )
+
+
+def _saved(
+    broker: Json, context: Context, now: datetime, standing: Standing, journal: Json, **more: str
+) -> Save:
+    status = condition_fields(broker, standing, now)
+    if retrieved := status_of(broker).get("lastCatalogRetrievalTime"):
+        status["lastCatalogRetrievalTime"] = retrieved
+    status["journal"] = journal | {"trigger": _trigger(broker, context.view), "at": now.isoformat()}
+    return Save({**broker, "status": status | more})
+
+
+def _remove(broker: Json, context: Context, now: datetime) -> Step:
+    if users := _users(broker, context):
+        listed = ", ".join(str(key) for key in users[:5]) + (", …" if len(users) > 5 else "")
+        message = f"Waiting until nothing is held there for {listed}"
+        fields = condition_fields(broker, Standing(Progress.WORKING, "StillInUse", message), now)
+        status = status_of(broker) | fields
+        return Rest() if status == status_of(broker) else Save({**broker, "status": status})
+    if entries := [entry for entry in _entries(broker, context.view) if not is_deleting(entry)]:
+        return Several(tuple(map(Delete, entries)))
+    finalizers = [each for each in broker["metadata"]["finalizers"] if each != names.FINALIZER]
+    return Write(with_metadata(broker, finalizers=finalizers))
+
+
+def _users(broker: Json, context: Context) -> list[Key]:
+    key, view = key_of(broker), context.view
+    users = view.find(indexes.users_of(key)) + view.find(indexes.not_taken_over())
+    live = sorted(key_of(user) for user in users if user["kind"] != kinds.RETAINED.name)
+    if live or not users:
+        return live
+    # A retained instance keeps its broker, but must not keep a namespace or a CRD from going.
+    namespace = view.get(Key(kinds.NAMESPACE.name, "", key.namespace))
+    crd = context.read(Key(kinds.CRD.name, "", kinds.KINDS[key.kind].crd_name))
+    if any(container and is_deleting(container) for container in (namespace, crd)):
+        return []
+    return sorted(map(key_of, users))

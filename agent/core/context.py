@@ -1,0 +1,42 @@
+"""Everything besides the object and the time that a decision may depend on."""
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field
+
+from agent.core.store import View
+from agent.model.objects import Json, Key
+from agent.model.settings import Installation, Settings
+from agent.model.steps import Read, Step
+
+
+class Unread(Exception):
+    def __init__(self, key: Key) -> None:
+        self.key = key
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    view: View
+    settings: Settings = field(default_factory=Settings)
+    installation: Installation = field(default_factory=Installation)
+    fetched: Mapping[Key, Json | None] = field(default_factory=dict)
+    minted: Container[tuple[Key, str]] = ()  # IDs that this process made, and has not yet recorded.
+    new_id: str = ""  # Random, for a decision that needs one.
+    jitter: float = 0.0
+    sees_secrets: bool = True  # False in a forecast, which takes them as unchanged.
+
+    def read(self, key: Key) -> Json | None:
+        """The whole, current object. The decision is made again once it has been fetched."""
+        self.view.get(key)  # Makes a later change to it count.
+        if not self.sees_secrets:
+            return None
+        if key not in self.fetched:
+            raise Unread(key)
+        return self.fetched[key]
+
+
+def reading_as_needed(decision: Callable[[], Step]) -> Step:
+    try:
+        return decision()
+    except Unread as unread:
+        return Read(unread.key)

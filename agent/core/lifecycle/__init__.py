@@ -1,0 +1,1 @@
+"""From an instance or a binding to the next step at its broker. Start reading at `decide`."""

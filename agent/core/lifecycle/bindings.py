@@ -1,0 +1,202 @@
+"""Bringing a binding in line with its spec. A binding is never updated, only replaced."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from agent.core.catalog.offerings import NO_PLAN, Offering, offering_behind
+from agent.core.conditions import standing_of
+from agent.core.digests import digest, same_json
+from agent.core.lifecycle import credentials, operations, parameters, setbacks
+from agent.core.lifecycle.binding_ids import ids_of, with_ids
+from agent.core.lifecycle.calls import platform_context
+from agent.core.lifecycle.case import Case, Move
+from agent.core.lifecycle.relatives import instance_key, waiting_for
+from agent.core.lifecycle.status import read_journal
+from agent.core.ownership import author_of, managed_spec
+from agent.model import names
+from agent.model.journal import Delivery, Journal, Leftover, Operation, Phase, Request, Verb
+from agent.model.objects import Json, generation_of, is_deleting, key_of, spec_of
+from agent.model.standings import Obstacle, Progress, Standing
+from agent.model.steps import Write
+from agent.model.times import format_time, parse_duration
+
+_INSTANCE_PATH = ("spec", "instanceRef", "name")
+
+
+def pursue(case: Case) -> Move:
+    journal, ids = case.journal, ids_of(case.obj)
+    if (caught_up := ids.after(journal)) != ids:
+        return Write(with_ids(case.obj, caught_up))
+    instance, offering = bound_offering(case)
+    wanted = request_for(case, instance, offering)
+    if not journal.accepted and case.annotation(names.ADOPT) == "true":
+        return replace(journal, accepted=replace(wanted, binding_id=ids.current), spent="")
+    if not journal.accepted or must_replace(case, journal.accepted, wanted):
+        return _bind(case, instance, offering, wanted)
+    delivery = credentials.current_delivery(case, journal.accepted)
+    if delivery is None:
+        return _repair(case, offering, journal.accepted)
+    settled = replace(
+        journal,
+        accepted=_restated(journal.accepted, wanted),
+        delivery=delivery,
+        setbacks=journal.setbacks_without(Verb.BIND),
+    )
+    return settled if settled != journal else _ready(case, wanted, delivery)
+
+
+def bound_offering(case: Case) -> tuple[Json, Offering]:
+    key = instance_key(case.obj)
+    instance = case.view.get(key)
+    if instance is None:
+        raise Obstacle(
+            "ReferencesNonexistentInstance", f"{key} does not exist", path=_INSTANCE_PATH
+        )
+    provisioned = read_journal(instance).accepted
+    if provisioned is None:
+        raise waiting_for(instance, "ErrorInstanceNotReady")
+    offering = offering_behind(provisioned, case.view)
+    if offering is None:
+        raise Obstacle(NO_PLAN, f"the plan of {key} is not in the catalog", path=_INSTANCE_PATH)
+    return instance, offering
+
+
+def request_for(case: Case, instance: Json, offering: Offering) -> Request:
+    """Without a binding ID, which depends on whether this is a replacement."""
+    instance_id = spec_of(instance)["externalID"]
+    redacted, digests = parameters.snapshot(case, case.spec.get("parameters") or {}, instance_id)
+    context, namespace_uid = platform_context(case, offering, instance)
+    asked = [case.annotation(name) for name in (names.ROTATE, names.ROTATE_REQUEST)]
+    return Request(
+        broker=key_of(offering.broker),
+        service_id=offering.service_id,
+        plan_id=offering.plan_id,
+        instance_id=instance_id,
+        parameters=redacted,
+        parameters_from=parameters.sources_of(case.spec),
+        secret_digests=digests,
+        context=context,
+        namespace_uid=namespace_uid,
+        author=author_of(case.obj),
+        rotations=tuple(digest(each, 10) if each else "" for each in asked) if any(asked) else (),
+        secret_name=credentials.secret_key(case.obj).name,
+        transforms=tuple(managed_spec(case.obj).get("secretTransforms", ())),
+    )
+
+
+def must_replace(case: Case, accepted: Request, wanted: Request) -> bool:
+    journal = case.journal
+    answered = accepted.rotations or ("", "")
+    renewal = renewal_time(case, journal.delivery) if journal.delivery else None
+    return (
+        not _asks_the_same(accepted, wanted)
+        or accepted.secret_name != wanted.secret_name
+        or not same_json(accepted.transforms, wanted.transforms)
+        or any(new not in ("", old) for new, old in zip(wanted.rotations, answered, strict=False))
+        or (renewal is not None and case.now >= renewal)
+        or journal.credentials_lost
+        or journal.doubted is not None
+    )
+
+
+def _asks_the_same(accepted: Request, wanted: Request) -> bool:
+    same_instance = accepted.instance_id == wanted.instance_id
+    return same_instance and not parameters.changed_keys(accepted, wanted)
+
+
+def renewal_time(case: Case, delivery: Delivery) -> datetime | None:
+    times = []
+    for deadline, share in ((delivery.renew_before, 0.9), (delivery.expires_at, 0.8)):
+        if deadline:
+            # Credentials that arrive already due must not be replaced in a tight loop.
+            lifetime = deadline - delivery.at
+            early = lifetime * share if deadline > delivery.at else case.settings.max_backoff
+            times.append(delivery.at + early)
+    if every := case.annotation(names.ROTATE_EVERY):
+        try:
+            times.append(delivery.at + max(parse_duration(every), case.settings.min_backoff))
+        except ValueError as error:
+            raise Obstacle("InvalidAnnotation", f"{names.ROTATE_EVERY}: {error}") from error
+    return min(times, default=None)
+
+
+def check_bindable(case: Case, instance: Json, offering: Offering, wanted: Request) -> None:
+    if not offering.bindable:
+        message = f"the plan `{offering.plan_name}` of {key_of(instance)} cannot be bound"
+        raise Obstacle(
+            "ErrorNonbindableServiceClass", message, Progress.FAILED, path=_INSTANCE_PATH
+        )
+    if requires := spec_of(offering.class_).get("requires"):
+        message = f"`{offering.class_name}` requires {', '.join(requires)}, which Kubernetes lacks"
+        raise Obstacle(
+            "ErrorNonbindableServiceClass", message, Progress.FAILED, path=_INSTANCE_PATH
+        )
+    parameters.check(case, offering, Verb.BIND, wanted)
+
+
+def _bind(case: Case, instance: Json, offering: Offering, wanted: Request) -> Move:
+    journal, ids = case.journal, ids_of(case.obj)
+    check_bindable(case, instance, offering, wanted)
+    if standing := setbacks.waiting(case, Operation(Verb.BIND, wanted)):
+        return standing
+    _await_instance(instance)
+    id_ = ids.next or ("" if journal.accepted else ids.current)
+    if id_ in ("", journal.spent):
+        fresh = case.context.new_id
+        in_use = journal.accepted or ids.next
+        changed = replace(ids, next=fresh) if in_use else replace(ids, current=fresh)
+        return Write(with_ids(case.obj, changed), mints=fresh)
+    request = replace(wanted, binding_id=id_, predecessor=_predecessor(case, offering, wanted))
+    if restored := _restored_predecessors(case, request):
+        return replace(journal, leftovers=journal.leftovers + restored)
+    credentials.check_deliverable(case, request)
+    return operations.start(case, Operation(Verb.BIND, request))
+
+
+def _await_instance(instance: Json) -> None:
+    if is_deleting(instance):
+        raise Obstacle("ErrorInstanceNotReady", f"{key_of(instance)} is being deleted")
+    if read_journal(instance).unusable:
+        message = f"the broker reports {key_of(instance)} as unusable"
+        raise Obstacle("ErrorInstanceNotReady", message)
+    if standing_of(instance).reason == "Pending":  # Its own edit goes first.
+        raise waiting_for(instance, "ErrorInstanceNotReady")
+
+
+def _predecessor(case: Case, offering: Offering, wanted: Request) -> str:
+    journal = case.journal
+    accepted, delivery = journal.accepted, journal.delivery
+    if not (accepted and delivery and offering.rotatable and _asks_the_same(accepted, wanted)):
+        return ""
+    expired = delivery.expires_at is not None and case.now >= delivery.expires_at
+    return "" if expired or journal.credentials_lost or journal.doubted is not None else accepted.id
+
+
+def _restored_predecessors(case: Case, request: Request) -> tuple[Leftover, ...]:
+    """IDs that only the annotation remembers, after a restore without status."""
+    journal, ids = case.journal, ids_of(case.obj)
+    known = {request.id, *(each.id for each in journal.requests)}
+    forgotten = [id_ for id_ in (*ids.previous, ids.current) if id_ not in known]
+    return tuple(Leftover(replace(request, binding_id=id_)) for id_ in forgotten)
+
+
+def _repair(case: Case, offering: Offering, accepted: Request) -> Journal:
+    credentials.check_deliverable(case, accepted)
+    if not offering.bindings_retrievable:
+        return replace(case.journal, credentials_lost=True)
+    generation = generation_of(case.obj)
+    fetch = Operation(Verb.BIND, accepted, Phase.FETCHING, case.now, generation, confirmed=True)
+    return replace(case.journal, operation=fetch)
+
+
+def _restated(accepted: Request, wanted: Request) -> Request:
+    return replace(
+        accepted, parameters_from=wanted.parameters_from, secret_digests=wanted.secret_digests
+    )
+
+
+def _ready(case: Case, wanted: Request, delivery: Delivery) -> Standing:
+    message = f"The credentials are in the Secret `{wanted.secret_name}`"
+    if renewal := renewal_time(case, delivery):
+        message += f", and are replaced at {format_time(renewal)}"
+    return Standing(Progress.DONE, "InjectedBindResult", message, renewal, ready=True)

@@ -1,0 +1,129 @@
+"""From a snapshot to the HTTP request that the Open Service Broker API asks for."""
+
+import base64
+import json
+
+from agent.core.catalog.endpoints import endpoint_of, path_segment
+from agent.core.catalog.offerings import Offering, offering_behind
+from agent.core.lifecycle.case import Case
+from agent.core.lifecycle.parameters import real_values
+from agent.core.lifecycle.relatives import current_plan_id
+from agent.model import kinds
+from agent.model.calls import Call, Endpoint
+from agent.model.journal import Operation, Request, Verb
+from agent.model.objects import Json, Key, annotations_of, uid_of
+
+_METHODS = {Verb.PROVISION: "PUT", Verb.BIND: "PUT", Verb.UPDATE: "PATCH"}
+
+
+def platform_context(case: Case, offering: Offering, instance: Json) -> tuple[Json, str]:
+    """The Kubernetes context of a request, and the UID of its namespace."""
+    key = Key(kinds.NAMESPACE.name, "", case.key.namespace)
+    namespace = case.view.get(key) or case.context.read(key)  # The cache may be behind.
+    context: Json = {
+        "platform": "kubernetes",
+        "namespace": case.key.namespace,
+        "clusterid": case.context.installation.cluster_id,
+        "instance_name": instance["metadata"]["name"],
+    }
+    allowed = offering.options.context_annotations
+    for field, obj in (("namespace_annotations", namespace), ("instance_annotations", instance)):
+        annotations = annotations_of(obj) if obj else {}
+        if shared := {name: annotations[name] for name in allowed if name in annotations}:
+            context[field] = shared
+    return context, uid_of(namespace) if namespace else ""
+
+
+def change_call(case: Case, operation: Operation) -> Call:
+    verb, request = operation.verb, operation.request
+    endpoint = endpoint_of(request.broker, case.context)
+    query = {"accepts_incomplete": "true"} if _may_be_async(case, operation, endpoint) else {}
+    if verb.deletes:
+        query |= _ids(request, current_plan_id(case, request))
+    return Call(
+        endpoint,
+        verb.value,
+        _METHODS.get(verb, "DELETE"),
+        _path(request),
+        query,
+        None if verb.deletes else _body(case, operation),
+        _identity(request, endpoint),
+    )
+
+
+def poll_call(case: Case, operation: Operation) -> Call:
+    request = operation.request
+    endpoint = endpoint_of(request.broker, case.context)
+    query = _ids(request, current_plan_id(case, request))  # During a plan change, the old plan.
+    if operation.token:
+        query["operation"] = operation.token
+    path = f"{_path(request)}/last_operation"
+    return Call(endpoint, "poll", "GET", path, query, None, _identity(request, endpoint))
+
+
+def fetch_call(case: Case, request: Request) -> Call:
+    endpoint = endpoint_of(request.broker, case.context)
+    query = _ids(request, current_plan_id(case, request))
+    return Call(endpoint, "fetch", "GET", _path(request), query, None, _identity(request, endpoint))
+
+
+def _may_be_async(case: Case, operation: Operation, endpoint: Endpoint) -> bool:
+    if not operation.request.binding_id or case.journal.async_required:
+        return True
+    if operation.verb is Verb.UNBIND:
+        return endpoint.options.api_version >= (2, 14)
+    # The credentials of an asynchronous bind can only be fetched.
+    offering = offering_behind(operation.request, case.view)
+    return offering is not None and offering.bindings_retrievable
+
+
+def _path(request: Request) -> str:
+    path = f"/v2/service_instances/{path_segment(request.instance_id)}"
+    binding = request.binding_id
+    return f"{path}/service_bindings/{path_segment(binding)}" if binding else path
+
+
+def _ids(request: Request, plan_id: str) -> dict[str, str]:
+    return {"service_id": request.service_id, "plan_id": plan_id}
+
+
+def _body(case: Case, operation: Operation) -> Json:
+    request, before = operation.request, case.journal.accepted
+    body: Json = {**_ids(request, request.plan_id), "context": request.context}
+    if operation.verb is Verb.UPDATE and before:
+        body["previous_values"] = _ids(before, before.plan_id) | _maintenance(before)
+        if (request.plan_id, request.maintenance) != (before.plan_id, before.maintenance):
+            body |= _maintenance(request)
+        if operation.sent_keys is not None:
+            values = real_values(case, request)
+            body["parameters"] = {k: v for k, v in values.items() if k in operation.sent_keys}
+        return body
+    if operation.verb is Verb.PROVISION:
+        body["organization_guid"] = request.context["clusterid"]
+        body["space_guid"] = request.namespace_uid
+        body |= _maintenance(request)
+    else:
+        body["app_guid"] = request.namespace_uid
+        body["bind_resource"] = {"app_guid": request.namespace_uid}
+    if request.predecessor:
+        body["predecessor_binding_id"] = request.predecessor
+    elif values := real_values(case, request):
+        body["parameters"] = values
+    return body
+
+
+def _maintenance(request: Request) -> Json:
+    return {"maintenance_info": {"version": request.maintenance}} if request.maintenance else {}
+
+
+def _identity(request: Request, endpoint: Endpoint) -> str:
+    if not request.author or not endpoint.options.sends_identity:
+        return ""
+    # An author can be forged, so the name must never pass for a cluster user's.
+    user = {
+        "username": f"git:{request.author.email}",
+        "uid": "",
+        "groups": [],
+        "extra": {"brokersync.dev/commit": [request.author.commit]},
+    }
+    return f"kubernetes {base64.b64encode(json.dumps(user).encode()).decode()}"

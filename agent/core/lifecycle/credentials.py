@@ -1,0 +1,197 @@
+"""A binding's Secret: writing it, telling whether it is intact, and removing it."""
+
+import base64
+import re
+from datetime import datetime
+from typing import Final
+
+from agent.core.catalog.offerings import offering_behind
+from agent.core.digests import keyed_digest
+from agent.core.lifecycle import outcomes, transforms
+from agent.core.lifecycle.case import Case, Move
+from agent.model import kinds, names
+from agent.model.journal import Delivery, Journal, Operation, Request
+from agent.model.objects import (
+    Json,
+    Key,
+    annotations_of,
+    key_of,
+    secret_data,
+    spec_of,
+    uid_of,
+    version_of,
+    with_annotations,
+    with_metadata,
+)
+from agent.model.standings import Obstacle, Progress
+from agent.model.steps import Delete, Write
+from agent.model.times import format_time, parse_time
+
+NOT_INJECTED: Final = "ErrorInjectingBindResult"
+PUBLIC_ENTRIES: Final = frozenset({"type", "provider"})
+_TYPE_PREFIX: Final = "servicebinding.io/"
+_LIFETIME: Final = {"renew_before": names.RENEW_BEFORE, "expires_at": names.EXPIRES_AT}
+
+
+def secret_key(binding: Json) -> Key:
+    key = key_of(binding)
+    return Key(kinds.SECRET.name, key.namespace, spec_of(binding).get("secretName") or key.name)
+
+
+def _key(case: Case, name: str) -> Key:
+    return Key(kinds.SECRET.name, case.key.namespace, name)
+
+
+def _is_controlled(case: Case, secret: Json) -> bool:
+    owners = secret["metadata"].get("ownerReferences") or ()
+    return any(each.get("controller") and each["uid"] == uid_of(case.obj) for each in owners)
+
+
+def _is_ours(case: Case, secret: Json, request: Request) -> bool:
+    """After a restore the owner's UID is stale, but the ID of the binding still matches."""
+    ids = {request.id, *(each.id for each in case.journal.requests)}
+    return _is_controlled(case, secret) or annotations_of(secret).get(names.BINDING_ID) in ids
+
+
+def _existing(case: Case, request: Request) -> Json | None:
+    """Trusts the cache on absence: a Secret is only ever created where there is none."""
+    key = _key(case, request.secret_name)
+    secret = case.context.read(key) if case.view.get(key) else None
+    if secret and not _is_ours(case, secret, request):
+        message = f"{key} exists and does not belong to this binding"
+        raise Obstacle("SecretNotOwned", message, suggestion="delete it, or set spec.secretName")
+    return secret
+
+
+def check_deliverable(case: Case, request: Request) -> None:
+    """Before a bind, so that no credentials are issued that have nowhere to go."""
+    _existing(case, request)
+    for transform in request.transforms:
+        if source := transform.get("addKeysFrom"):
+            reference = source["secretRef"]
+            if reference.get("namespace") not in (None, "", case.key.namespace):
+                message = "addKeysFrom can only read a Secret in the binding's own namespace"
+                raise Obstacle(NOT_INJECTED, message, Progress.FAILED)
+            _source_entries(case, reference["name"])
+
+
+def _source_entries(case: Case, name: str) -> dict[str, bytes]:
+    if secret := case.context.read(_key(case, name)):
+        return secret_data(secret)
+    raise Obstacle(NOT_INJECTED, f"{_key(case, name)}, named in addKeysFrom, does not exist")
+
+
+def secret_names_binding(case: Case, request: Request) -> bool:
+    secret = case.context.read(_key(case, request.secret_name))
+    return secret is not None and annotations_of(secret).get(names.BINDING_ID) == request.id
+
+
+def found_delivered(case: Case, operation: Operation) -> Journal | None:
+    """Finishes a bind whose Secret was written just before a crash."""
+    request = operation.request
+    if request == case.journal.accepted or not secret_names_binding(case, request):
+        return None
+    secret = case.context.read(_key(case, request.secret_name))
+    if secret is None or not _is_controlled(case, secret):
+        return None
+    return outcomes.succeeded(case, operation, delivery_of(case, secret))
+
+
+def deliver(case: Case, operation: Operation, body: Json) -> Move:
+    request = operation.request
+    secret = _existing(case, request)
+    wanted = _filled(case, secret or _blank(case, request), request, body)
+    if secret is None or _content(secret) != _content(wanted):
+        return Write(wanted)
+    first = case.journal.delivery if request == case.journal.accepted else None
+    return outcomes.succeeded(case, operation, delivery_of(case, secret, first))
+
+
+def _content(secret: Json) -> object:
+    return (
+        secret.get("data") or {},
+        annotations_of(secret),
+        secret["metadata"].get("ownerReferences"),
+    )
+
+
+def _blank(case: Case, request: Request) -> Json:
+    metadata = {"name": request.secret_name, "namespace": case.key.namespace}
+    return {"apiVersion": "v1", "kind": kinds.SECRET.name, "metadata": metadata}
+
+
+def _filled(case: Case, secret: Json, request: Request, body: Json) -> Json:
+    credentials, secret_type = body.get("credentials") or {}, secret.get("type", "")
+    # A Secret's type cannot change, so one that Service Catalog made keeps its plain form.
+    if not secret_type or secret_type.startswith(_TYPE_PREFIX):
+        offering = offering_behind(request, case.view)
+        service = offering.class_name if offering else "service"
+        credentials = {"type": service, "provider": request.broker.name, **credentials}
+    try:
+        data = transforms.entries(
+            credentials, request.transforms, lambda name: _source_entries(case, name)
+        )
+    except ValueError as error:
+        raise Obstacle(NOT_INJECTED, f"in secretTransforms, {error}", Progress.FAILED) from None
+    service_type = data.get("type", b"").decode(errors="replace")
+    service_type = service_type if re.fullmatch(r"[\w.-]{1,63}", service_type) else "service"
+    owner = {
+        "apiVersion": kinds.CATALOG_API,
+        "kind": kinds.BINDING.name,
+        "name": case.key.name,
+        "uid": uid_of(case.obj),
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+    others = [o for o in secret["metadata"].get("ownerReferences") or () if not o.get("controller")]
+    metadata = body.get("metadata") or {}
+    times = {name: _time(metadata.get(field)) for field, name in _LIFETIME.items()}
+    notes = {name: format_time(time) if time else None for name, time in times.items()}
+    owned = with_metadata(secret, ownerReferences=[*others, owner])
+    return with_annotations(owned, {names.BINDING_ID: request.id, **notes}) | {
+        "type": secret_type or _TYPE_PREFIX + service_type,
+        "data": {name: base64.b64encode(value).decode() for name, value in data.items()},
+    }
+
+
+def _time(text: object) -> datetime | None:
+    try:
+        return parse_time(text) if isinstance(text, str) else None
+    except ValueError:
+        return None
+
+
+def delivery_of(case: Case, secret: Json, first: Delivery | None = None) -> Delivery:
+    """`first` is an earlier delivery of the same credentials, whose age they keep."""
+    key, annotations = case.context.installation.digest_key, annotations_of(secret)
+    return Delivery(
+        version_of(secret),
+        keyed_digest(key, case.key.path, secret.get("data") or {}),
+        first.at if first else case.now,
+        _time(annotations.get(names.RENEW_BEFORE)),
+        _time(annotations.get(names.EXPIRES_AT)),
+    )
+
+
+def current_delivery(case: Case, accepted: Request) -> Delivery | None:
+    """The delivery as it stands, or None if the Secret is gone or was altered."""
+    delivery, key = case.journal.delivery, _key(case, accepted.secret_name)
+    cached = case.view.get(key)
+    if delivery is None:
+        return None
+    if not case.context.sees_secrets or (
+        cached and version_of(cached) == delivery.version and _is_controlled(case, cached)
+    ):
+        return delivery
+    secret = case.context.read(key)
+    if secret is None or not _is_controlled(case, secret):
+        return None
+    found = delivery_of(case, secret, delivery)
+    comparable = found.digest.partition(":")[0] == delivery.digest.partition(":")[0]
+    return None if comparable and found.digest != delivery.digest else found
+
+
+def removal(case: Case, name: str) -> Delete | None:
+    """The deletion of a Secret, if it exists and is this binding's."""
+    secret = case.view.get(_key(case, name)) if name else None
+    return Delete(secret) if secret and _is_controlled(case, secret) else None

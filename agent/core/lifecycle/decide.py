@@ -1,0 +1,192 @@
+"""The lifecycle of instances, bindings and retained instances: one pure function for each half.
+
+`decide` says what to do next, and `conclude` what to store once a broker has answered. Between
+them the driver performs one step. No call that changes anything is reachable except through `Send`,
+which carries the intent that must be stored first.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from agent.core.conditions import conditions_only
+from agent.core.context import Context, reading_as_needed
+from agent.core.lifecycle import (
+    bindings,
+    holders,
+    instances,
+    operations,
+    removal,
+    retention,
+    takeover,
+)
+from agent.core.lifecycle.case import Case, Move
+from agent.core.lifecycle.credentials import secret_key
+from agent.core.lifecycle.settle import Exchange, settle
+from agent.core.lifecycle.status import is_inherited, read_journal, with_status
+from agent.core.ownership import awaits_revert
+from agent.model import names
+from agent.model.journal import Journal
+from agent.model.objects import Json, holds_condition, is_released, status_of, uid_of, with_metadata
+from agent.model.standings import Obstacle, Progress, Standing
+from agent.model.steps import Answer, Rest, Save, Send, Step, Write
+
+
+def decide(obj: Json, context: Context, now: datetime) -> Step:
+    def decision() -> Step:
+        try:
+            case = Case(obj, read_journal(obj), context, now)
+            if _is_left_alone(case):
+                return Rest()
+            if is_inherited(obj):
+                return _step_for(case, takeover.journal_from(case))
+        except Obstacle as obstacle:
+            return conditions_only(obj, obstacle.standing, now)
+        case = case.with_journal(holders.own_journal(case))
+        return _step_for(case, _next_move(case))
+
+    return reading_as_needed(decision)
+
+
+def conclude(obj: Json, answer: Answer, context: Context, now: datetime) -> Step:
+    """The step that stores a reply: the Secret if there is one to write, and then the status."""
+
+    def decision() -> Step:
+        case = Case(obj, read_journal(obj), context, now)
+        operation = read_journal(answer.asked).operation
+        if not operation or (case.journal.operation, uid_of(obj)) != (
+            operation,
+            uid_of(answer.asked),
+        ):
+            return Rest()  # Already stored, or overtaken.
+        move = settle(case, Exchange(operation, answer.call, answer.reply, answer.refusal))
+        return (
+            _stored(case.with_journal(move)) if isinstance(move, Journal) else _step_for(case, move)
+        )
+
+    return reading_as_needed(decision)
+
+
+def _is_left_alone(case: Case) -> bool:
+    if case.is_record:
+        return not case.leaving
+    return is_released(case.obj)
+
+
+def _next_move(case: Case) -> Move:
+    try:
+        if case.is_record:
+            return _continue_or(case, removal.tear_down)
+        if case.leaving:
+            return _leave(case)
+        return _stay(case)
+    except Obstacle as obstacle:
+        return obstacle.standing
+
+
+def _stay(case: Case) -> Move:
+    if not case.external_id or (case.is_binding and not case.spec.get("secretName")):
+        return _with_defaults(case)
+    if rival := holders.rival_of(case):
+        message = f"Its ID is held by {rival}. Remove spec.externalID to get a resource of its own"
+        return Standing(Progress.STALLED, "IDInUse", message)
+    if not case.is_binding and (move := retention.reattachment(case)):
+        return move
+    return _continue_or(case, _converge)
+
+
+def _with_defaults(case: Case) -> Write:
+    minted = "" if case.external_id else case.context.new_id
+    spec = {**case.spec, "externalID": case.external_id or minted}
+    if case.is_binding:
+        spec["secretName"] = secret_key(case.obj).name
+    finalizers = dict.fromkeys([*case.obj["metadata"].get("finalizers", ()), names.FINALIZER])
+    return Write({**with_metadata(case.obj, finalizers=[*finalizers]), "spec": spec}, mints=minted)
+
+
+def _converge(case: Case) -> Move:
+    if move := removal.clean_up(case, orphans=True):
+        return move
+    move = _pursue(case)
+    if not isinstance(move, Standing):
+        return move
+    # Old credentials go when they are due, whatever becomes of the new spec.
+    retirement = removal.clean_up(case, orphans=False)
+    if not isinstance(retirement, Standing):
+        return retirement or move
+    shown = replace(retirement, ready=True) if move.ready else move
+    return replace(shown, until=min(filter(None, (move.until, retirement.until)), default=None))
+
+
+def _pursue(case: Case) -> Move:
+    if awaits_revert(case.obj, case.view):
+        message = "It was edited by hand, and waits for its source to revert that"
+        return Standing(Progress.WORKING, "Drifted", message)
+    try:
+        return bindings.pursue(case) if case.is_binding else instances.pursue(case)
+    except Obstacle as obstacle:
+        return obstacle.standing
+
+
+def _leave(case: Case) -> Move:
+    if not case.external_id or holders.rival_of(case):
+        return retention.release(case)
+    if not case.is_binding:
+        try:
+            if move := retention.reattachment(case):
+                return move
+        except Obstacle:
+            return retention.release(case)  # The ID is another's.
+    if reason := retention.reason_to_retain(case):
+        return retention.retain(case, reason)
+    if not retention.must_not_linger(case):
+        return _continue_or(case, removal.tear_down)
+    try:
+        move = _continue_or(case, removal.tear_down)
+    except Obstacle as obstacle:
+        move = obstacle.standing
+    operation = case.journal.operation
+    progressing = operation is not None and operation.due is not None and not operation.troubled
+    stuck = isinstance(move, Standing) and not move.quiet and not progressing
+    return retention.retain(case, "Its namespace was deleted") if stuck else move
+
+
+def _continue_or(case: Case, otherwise: Callable[[Case], Move]) -> Move:
+    """An unknown outcome is settled before anything else gets its turn."""
+    operation = case.journal.operation
+    return operations.resume(case, operation) if operation else otherwise(case)
+
+
+def _step_for(case: Case, move: Move) -> Step:
+    if isinstance(move, Journal):
+        return _stored(case.with_journal(move), may_send=True)
+    if not isinstance(move, Standing):
+        return move
+    updated = with_status(case, move)
+    if updated["status"] == status_of(case.obj) or (move.quiet and not status_of(case.obj)):
+        return Rest(move.until)
+    return Save(updated)
+
+
+def _stored(case: Case, may_send: bool = False) -> Step:
+    """Stores a revised journal with the standing that follows from it, in a single write."""
+    case = case.with_journal(holders.own_journal(case))
+    move = _next_move(case)
+    if isinstance(move, Journal):
+        return _stored(case.with_journal(move), may_send)
+    if isinstance(move, Send) and may_send:
+        return move
+    if not isinstance(move, Standing):
+        move = _in_between(case)
+    return Save(with_status(case, move))
+
+
+def _in_between(case: Case) -> Standing:
+    """What to show while the next step is one that stores no status."""
+    if operation := case.journal.operation:
+        return operations.standing_during(case, operation)
+    if case.leaving and not case.journal.requests:
+        done = "Unbound" if case.is_binding else "Deprovisioned"
+        return Standing(Progress.WORKING, f"{done}Successfully", done)
+    ready = holds_condition(case.obj, "Ready")
+    return Standing(Progress.WORKING, "Continuing", "Going on to the next step", ready=ready)

@@ -1,0 +1,224 @@
+"""Bringing an instance in line with its spec."""
+
+from dataclasses import replace
+
+from agent.core.catalog.offerings import (
+    Offering,
+    is_removed,
+    offering_behind,
+    resolve,
+    selector_of,
+    with_references,
+)
+from agent.core.digests import same_json
+from agent.core.lifecycle import operations, outcomes, parameters, setbacks
+from agent.core.lifecycle.calls import platform_context
+from agent.core.lifecycle.case import Case, Move
+from agent.core.ownership import author_of, owner_of
+from agent.core.violations import Violation
+from agent.model import names
+from agent.model.journal import Operation, Phase, Request, Verb
+from agent.model.objects import Json, generation_of, is_deleting, key_of, spec_of
+from agent.model.standings import Obstacle, Progress, Standing
+from agent.model.steps import Write
+
+
+def pursue(case: Case) -> Move:
+    journal = case.journal
+    offering = offering_of(case)
+    if (completed := _completed(case, offering)) != case.obj:
+        return Write(completed)
+    if journal.defaults is None and not journal.accepted and (defaults := _defaults(offering)):
+        return replace(journal, defaults=defaults)  # Later changes to them must not reach it.
+    wanted = request_for(case, offering)
+    if not journal.accepted and case.annotation(names.ADOPT) == "true":
+        return _adopt(case, offering, wanted)
+    if needed := operations_for(case, offering, wanted):
+        return operations.start(case, needed[0])
+    assert journal.accepted
+    settled = replace(
+        journal,
+        accepted=_restated(journal.accepted, wanted),
+        setbacks=journal.setbacks_without(Verb.PROVISION, Verb.UPDATE, Verb.DEPROVISION),
+        relist_for=None,
+    )
+    return settled if settled != journal else _ready(case, offering, journal.accepted)
+
+
+def offering_of(case: Case) -> Offering:
+    leftover = case.journal.leftover(case.external_id)
+    held = case.journal.accepted or (leftover.request if leftover else None)
+    return resolve(case.obj, held, case.view)
+
+
+def _completed(case: Case, offering: Offering) -> Json:
+    """With what svcat reads: the resolved names and, outside Git, the only plan."""
+    completed, selector = with_references(case.obj, offering), selector_of(case.obj)
+    if not selector.plan and not owner_of(case.obj):
+        completed["spec"][selector.plan_field] = selector.name_of(offering.plan)
+    return completed
+
+
+def _defaults(offering: Offering) -> Json:
+    of_class, of_plan = (
+        spec_of(entry).get("defaultProvisionParameters") or {}
+        for entry in (offering.class_, offering.plan)
+    )
+    return parameters.merged(of_class, of_plan)
+
+
+def request_for(case: Case, offering: Offering) -> Request:
+    journal, selector = case.journal, selector_of(case.obj)
+    defaults = journal.defaults or ({} if journal.accepted else _defaults(offering))
+    inline = parameters.merged(defaults, case.spec.get("parameters") or {})
+    redacted, digests = parameters.snapshot(case, inline, case.external_id)
+    context, namespace_uid = platform_context(case, offering, case.obj)
+    # A new version of the same plan is taken only by an upgrade.
+    same_plan = (
+        journal.accepted if journal.accepted and _is_on(journal.accepted, offering) else None
+    )
+    return Request(
+        broker=key_of(offering.broker),
+        service_id=offering.service_id,
+        plan_id=offering.plan_id,
+        instance_id=case.external_id,
+        plan_name=offering.plan_name,
+        class_selector=selector.class_,
+        plan_selector=selector.plan,
+        maintenance=same_plan.maintenance if same_plan else offering.maintenance,
+        parameters=redacted,
+        parameters_from=parameters.sources_of(case.spec),
+        secret_digests=digests,
+        context=context,
+        namespace_uid=namespace_uid,
+        author=author_of(case.obj),
+        update_requests=case.spec.get("updateRequests") or 0,
+    )
+
+
+def _is_on(request: Request, offering: Offering) -> bool:
+    return request.plan_id == offering.plan_id
+
+
+def operations_for(case: Case, offering: Offering, wanted: Request) -> list[Operation]:
+    """The calls that lead from what the broker accepted to what is wanted. `diff` shows these."""
+    accepted = case.journal.accepted
+    if accepted is None:
+        _check_on_offer(case, offering)
+        parameters.check(case, offering, Verb.PROVISION, wanted)
+        return [Operation(Verb.PROVISION, wanted)]
+    current = offering_behind(accepted, case.view) or offering
+    needed = []
+    if _upgrade_is_asked(case, accepted, current):
+        # On its own, since some brokers take no other change beside it, or before it.
+        upgraded = replace(accepted, maintenance=current.maintenance, author=wanted.author)
+        needed.append(Operation(Verb.UPDATE, upgraded))
+    if update := _update(case, accepted, current, offering, wanted):
+        needed.append(update)
+    return needed
+
+
+def _upgrade_is_asked(case: Case, accepted: Request, current: Offering) -> bool:
+    available = current.maintenance not in ("", accepted.maintenance)
+    return available and case.annotation(names.UPGRADE) in ("auto", current.maintenance)
+
+
+def _update(
+    case: Case, accepted: Request, current: Offering, target: Offering, wanted: Request
+) -> Operation | None:
+    doubted = case.journal.doubted
+    edited = parameters.changed_keys(accepted, wanted)
+    forced = wanted.update_requests > accepted.update_requests
+    moved = target.allows_context_updates and not same_json(wanted.context, accepted.context)
+    if not _is_on(accepted, target):
+        _check_plan_change(case, current, target)
+    elif not (edited or forced or moved or doubted is not None):
+        return None
+    changed = edited | set(doubted or ())
+    if not changed and not (forced and wanted.parameters):
+        return Operation(Verb.UPDATE, wanted)
+    schema = target.schema(Verb.UPDATE)
+    listed = schema.get("properties") if isinstance(schema.get("properties"), dict) else None
+    if schema.get("additionalProperties") is False:
+        changed = edited | (changed & {*(listed or ())})
+        _check_not_create_only(case, target, edited & wanted.parameters.keys() - {*(listed or ())})
+    allowed = [name for name in wanted.parameters if listed is None or name in {*listed, *changed}]
+    parameters.check(case, target, Verb.UPDATE, wanted, only=allowed)
+    if target.options.changed_parameters_only and not forced:
+        allowed = [name for name in allowed if name in changed]
+    return Operation(Verb.UPDATE, wanted, sent_keys=tuple(sorted(allowed)))
+
+
+def _check_not_create_only(case: Case, target: Offering, unlisted: set[str]) -> None:
+    at_creation = target.schema(Verb.PROVISION).get("properties") or ()
+    fixed = sorted(name for name in unlisted if name in at_creation)
+    if fixed and case.annotation(names.VALIDATE) != "false":
+        message, advice = "can only be set when the instance is created", "restore its value"
+        violations = [Violation((name,), message, advice) for name in fixed]
+        raise parameters.InvalidParameters(target.plan_name, violations)
+
+
+def _check_on_offer(case: Case, offering: Offering) -> None:
+    selector = selector_of(case.obj)
+    if is_deleting(offering.broker):
+        message = f"{key_of(offering.broker)} is being deleted, and takes no new instances"
+        raise Obstacle("ReferencesDeletedBroker", message, path=("spec", selector.class_field))
+    if is_removed(offering.class_):
+        message = f"the broker no longer offers the class `{offering.class_name}`"
+        raise Obstacle(
+            "ReferencesDeletedServiceClass", message, path=("spec", selector.class_field)
+        )
+    if is_removed(offering.plan):
+        message = f"the broker no longer offers the plan `{offering.plan_name}`"
+        raise Obstacle("ReferencesDeletedServicePlan", message, path=("spec", selector.plan_field))
+
+
+def _check_plan_change(case: Case, current: Offering, target: Offering) -> None:
+    _check_on_offer(case, target)
+    if not current.plan_updatable:
+        raise Obstacle(
+            "PlanNotUpdatable",
+            f"the broker allows no change from the plan `{current.plan_name}`",
+            Progress.FAILED,
+            path=("spec", selector_of(case.obj).plan_field),
+            suggestion=f"keep `{current.plan_name}`, or declare a new instance",
+        )
+
+
+def _adopt(case: Case, offering: Offering, wanted: Request) -> Move:
+    adoption = Operation(
+        Verb.PROVISION,
+        wanted,
+        Phase.FETCHING,
+        started=case.now,
+        generation=generation_of(case.obj),
+        trigger=setbacks.trigger_of(case, wanted),
+    )
+    if not offering.instances_retrievable:
+        return outcomes.succeeded(case, adoption)
+    setback = case.journal.setbacks.get(Verb.PROVISION)
+    waits = setback and setback.reason == "NothingToAdopt" and setbacks.waiting(case, adoption)
+    return waits or replace(case.journal, operation=adoption)
+
+
+def _restated(accepted: Request, wanted: Request) -> Request:
+    """The same request in today's words. What the broker was told stays as it was told."""
+    return replace(
+        wanted,
+        context=accepted.context,
+        namespace_uid=accepted.namespace_uid,
+        author=accepted.author,
+    )
+
+
+def _ready(case: Case, offering: Offering, accepted: Request) -> Standing:
+    if case.journal.unusable:
+        message = "The broker reports the instance as unusable; an update may repair it"
+        return Standing(Progress.STALLED, "InstanceUnusable", message)
+    message = f"Provisioned on the plan `{offering.plan_name}`"
+    if is_removed(offering.plan):
+        message += ", which the broker no longer offers"
+    if offering.maintenance not in ("", accepted.maintenance):
+        message += f". Version {offering.maintenance} is available: see {names.UPGRADE}"
+    reason = "InstanceUpdatedSuccessfully" if case.journal.updated else "ProvisionedSuccessfully"
+    return Standing(Progress.DONE, reason, message, ready=True)

@@ -1,0 +1,126 @@
+"""How the journal changes when an operation ends."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Final
+
+from agent.core.catalog.endpoints import options_of
+from agent.core.lifecycle.case import Case
+from agent.core.lifecycle.parameters import changed_keys
+from agent.model.calls import BrokerOptions
+from agent.model.journal import Delivery, Journal, Leftover, Operation, Setback, Verb
+
+MOST_CREATION_CYCLES: Final = 10
+
+
+def is_minted(case: Case, operation: Operation) -> bool:
+    return case.journal.minted == operation.request.id
+
+
+def succeeded(case: Case, operation: Operation, delivery: Delivery | None = None) -> Journal:
+    if operation.verb.deletes:
+        return _removed(case, operation)
+    journal, request = case.journal, operation.request
+    # An earlier attempt with other values may be the one that took effect.
+    earlier = journal.leftover(request.id)
+    unsure = operation.diverged or bool(earlier and changed_keys(earlier.request, request))
+    done = replace(
+        journal,
+        accepted=request,
+        operation=None,
+        minted="" if journal.minted == request.id else journal.minted,
+        leftovers=journal.leftovers_without(request.id),
+        setbacks=journal.setbacks_without(operation.verb),
+        doubted=tuple(request.parameters) if unsure else None,
+        updated=operation.verb is Verb.UPDATE,
+        unusable=False,
+        relist_for=None,
+    )
+    return _delivered(case, done, delivery) if operation.verb is Verb.BIND else done
+
+
+def _delivered(case: Case, done: Journal, delivery: Delivery | None) -> Journal:
+    """Once new credentials are in the Secret, all that they replace gets its time to go."""
+    before, leftovers = case.journal.accepted, done.leftovers
+    if before and done.accepted and before.id != done.accepted.id:
+        leftovers += (Leftover(before),)
+    if delivery:
+        due = case.now + case.settings.rotation_overlap
+        leftovers = tuple(
+            replace(each, due=each.due or due) if each.ours else each for each in leftovers
+        )
+    return replace(done, leftovers=leftovers, delivery=delivery, credentials_lost=False, spent="")
+
+
+def _removed(case: Case, operation: Operation) -> Journal:
+    journal, id_ = case.journal, operation.request.id
+    leftover = journal.leftover(id_)
+    rest = journal.leftovers_without(id_)
+    journal = replace(journal, operation=None, setbacks=journal.setbacks_without(operation.verb))
+    if leftover is None:
+        return replace(journal, accepted=None, delivery=None, doubted=None, dashboard_url="")
+    # An instance is created again under the same ID, which a late DELETE must not hit.
+    late_delete = operation.unanswered and operation.verb is Verb.DEPROVISION and not case.leaving
+    if leftover.unsure or late_delete:
+        again = replace(leftover, unsure=False, not_before=_after_stragglers(case, operation))
+        return replace(journal, leftovers=(*rest, again))
+    spent = id_ if leftover.orphan and case.is_binding else journal.spent
+    return replace(journal, leftovers=rest, spent=spent)
+
+
+def _after_stragglers(case: Case, operation: Operation) -> datetime:
+    broker = case.view.get(operation.request.broker)
+    return case.now + (options_of(broker) if broker else BrokerOptions()).timeout
+
+
+def unchanged(case: Case, operation: Operation, setback: Setback) -> Journal:
+    """The broker did nothing. If an earlier attempt went unanswered, that one may have."""
+    if operation.unanswered:
+        return failed(case, operation, setback)
+    return with_setback(replace(case.journal, operation=None), operation.verb, setback)
+
+
+def still_unknown(case: Case, operation: Operation, setback: Setback) -> Journal:
+    unanswered = replace(operation, unanswered=True)
+    if setback.retry_at is None:
+        return failed(case, unanswered, setback)
+    return with_setback(replace(case.journal, operation=unanswered), operation.verb, setback)
+
+
+def failed(case: Case, operation: Operation, setback: Setback, *, mitigate: bool = True) -> Journal:
+    """The operation is over, and may have changed something."""
+    if mitigate and operation.verb.creates and is_minted(case, operation):
+        setback = replace(setback, cycles=setback.cycles + 1)
+        # Brokers report lasting faults, such as a full quota, as a 500.
+        if setback.retry_at and setback.cycles >= MOST_CREATION_CYCLES:
+            message = f"{setback.message}. Gave up after {setback.cycles} attempts"
+            setback = replace(setback, retry_at=None, message=message)
+    return with_setback(interrupted(case, operation, mitigate), operation.verb, setback)
+
+
+def interrupted(case: Case, operation: Operation, mitigate: bool = True) -> Journal:
+    """Ends an operation of which nobody knows how much took effect."""
+    journal, request = replace(case.journal, operation=None), operation.request
+    accepted = journal.accepted
+    if accepted and accepted.id == request.id:
+        if operation.verb.creates:  # A fetch, which changes nothing.
+            return journal
+        touched = changed_keys(accepted, request) | {*(journal.doubted or ())}
+        if operation.diverged:
+            touched |= request.secret_digests.keys()
+        return replace(journal, doubted=tuple(sorted(touched)))
+    if operation.verb.deletes:
+        return journal
+    minted, earlier = is_minted(case, operation), journal.leftover(request.id)
+    orphan = Leftover(
+        request,
+        ours=minted or operation.confirmed or bool(earlier and earlier.ours),
+        orphan=True,
+        due=case.now if minted and mitigate else None,
+        unsure=operation.unanswered or bool(earlier and earlier.unsure),
+    )
+    return replace(journal, leftovers=(*journal.leftovers_without(request.id), orphan))
+
+
+def with_setback(journal: Journal, verb: Verb, setback: Setback) -> Journal:
+    return replace(journal, setbacks={**journal.setbacks, verb: setback})

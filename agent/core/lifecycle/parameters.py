@@ -1,0 +1,139 @@
+"""The parameters of a request: declared ones, operators' defaults, and those kept in Secrets."""
+
+import json
+from collections.abc import Collection
+from typing import Any, Final
+
+from agent.core.catalog.offerings import Offering
+from agent.core.digests import keyed_digest, same_json, secret_changed
+from agent.core.lifecycle.case import Case
+from agent.core.parameters import check_parameters
+from agent.core.violations import Violation
+from agent.model import kinds, names
+from agent.model.declarations import field_name
+from agent.model.journal import REDACTED, Request, Verb
+from agent.model.objects import Json, Key, secret_data
+from agent.model.standings import Obstacle, Progress
+
+BAD_PARAMETERS: Final = "ErrorWithParameters"
+_UNSEEN: Final = "(from Secrets)"
+
+Sources = tuple[tuple[str, str], ...]
+
+
+class InvalidParameters(Obstacle):
+    def __init__(self, plan: str, violations: list[Violation]) -> None:
+        self.violations = violations
+        listed = "; ".join(
+            f"{field_name(('parameters', *each.path))}: {each.message}" for each in violations
+        )
+        message = f"the plan `{plan}` does not take these parameters: {listed}"
+        super().__init__(BAD_PARAMETERS, message, Progress.FAILED, path=("spec", "parameters"))
+
+
+def sources_of(spec: Json) -> Sources:
+    references = (each.get("secretKeyRef") or {} for each in spec.get("parametersFrom") or ())
+    return tuple((each.get("name", ""), each.get("key", "")) for each in references)
+
+
+def merged(base: Json, over: Json) -> Json:
+    def merge(name: str) -> Any:
+        both = isinstance(base.get(name), dict) and isinstance(over[name], dict)
+        return merged(base[name], over[name]) if both else over[name]
+
+    return base | {name: merge(name) for name in over}
+
+
+def snapshot(case: Case, inline: Json, salt: str) -> tuple[Json, dict[str, str]]:
+    """The parameters with secret values redacted, and a keyed digest of each such value."""
+    sources, accepted = sources_of(case.spec), case.journal.accepted
+    if not sources:
+        return inline, {}
+    if case.context.sees_secrets:
+        key = case.context.installation.digest_key
+        secret = secret_values(case, sources, inline)
+        digests = {name: keyed_digest(key, salt, [name, value]) for name, value in secret.items()}
+    elif accepted and accepted.parameters_from == sources:
+        digests = {k: v for k, v in accepted.secret_digests.items() if k not in inline}
+    else:
+        digests = {_UNSEEN: ""}
+    return inline | dict.fromkeys(digests, REDACTED), digests
+
+
+def inline_part(request: Request) -> Json:
+    return {k: v for k, v in request.parameters.items() if k not in request.secret_digests}
+
+
+def real_values(case: Case, request: Request) -> Json:
+    """Secret values are never stored, so they are read again for every call."""
+    inline = inline_part(request)
+    return inline | secret_values(case, request.parameters_from, inline)
+
+
+def has_diverged(case: Case, request: Request) -> bool:
+    """True if the Secrets no longer hold what the snapshot was made from."""
+    secret = secret_values(case, request.parameters_from, inline_part(request))
+    key = case.context.installation.digest_key
+    return secret.keys() != request.secret_digests.keys() or any(
+        secret_changed(before, keyed_digest(key, request.instance_id, [name, secret[name]]))
+        for name, before in request.secret_digests.items()
+    )
+
+
+def secret_values(case: Case, sources: Sources, inline: Collection[str] = ()) -> Json:
+    values: Json = {}
+    for name, key in sources:
+        secret = Key(kinds.SECRET.name, case.key.namespace, name)
+        part = parse_secret_key(case.context.read(secret), secret, key)
+        if twice := sorted(part.keys() & {*values, *inline}):
+            message = f"the parameter `{twice[0]}` is in {secret} and is also given elsewhere"
+            raise Obstacle(BAD_PARAMETERS, message)
+        values |= part
+    return values
+
+
+def parse_secret_key(found: Json | None, secret: Key, key: str) -> Json:
+    raw = secret_data(found or {}).get(key)
+    if raw is None:
+        lacking = f"has no key `{key}`" if found else "does not exist"
+        raise Obstacle(BAD_PARAMETERS, f"{secret}, named in parametersFrom, {lacking}")
+    try:
+        parsed = json.loads(raw)
+        json.dumps(parsed, allow_nan=False)
+    except (ValueError, RecursionError):
+        parsed = None  # The parser's message could quote the secret.
+    if not isinstance(parsed, dict):
+        raise Obstacle(BAD_PARAMETERS, f"the key `{key}` of {secret} is not a JSON object")
+    return parsed
+
+
+def changed_keys(before: Request, after: Request) -> set[str]:
+    def changed(name: str) -> bool:
+        if name in before.secret_digests and name in after.secret_digests:
+            return secret_changed(before.secret_digests[name], after.secret_digests[name])
+        return not same_json(before.parameters[name], after.parameters[name])
+
+    old, new = before.parameters.keys(), after.parameters.keys()
+    return (old ^ new) | {name for name in old & new if changed(name)}
+
+
+def check(
+    case: Case,
+    offering: Offering,
+    verb: Verb,
+    request: Request,
+    only: Collection[str] | None = None,
+) -> None:
+    schema = offering.schema(verb)
+    if not schema or case.annotation(names.VALIDATE) == "false":
+        return
+    seen = case.context.sees_secrets
+    values = real_values(case, request) if seen else inline_part(request)
+    violations = check_parameters(
+        schema,
+        {name: value for name, value in values.items() if only is None or name in only},
+        secret_keys=request.secret_digests.keys(),
+        partial=not seen and bool(request.parameters_from),
+    )
+    if violations:
+        raise InvalidParameters(offering.plan_name, violations)

@@ -1,0 +1,85 @@
+"""Removing what a broker holds: leftovers when they are due, and everything with the object."""
+
+from dataclasses import replace
+
+from agent.core import indexes
+from agent.core.lifecycle import credentials, operations, retention
+from agent.core.lifecycle.case import Case, Move
+from agent.core.lifecycle.relatives import bindings_in_the_way
+from agent.model import kinds
+from agent.model.journal import Author, Leftover, Operation, Request, Verb
+from agent.model.objects import status_of
+from agent.model.standings import Obstacle, Progress, Standing
+from agent.model.steps import Delete
+from agent.model.times import format_time
+
+
+def clean_up(case: Case, *, orphans: bool) -> Move | None:
+    """The next thing to do about leftovers that have a time: orphans, or else old credentials."""
+    timed = [each for each in case.journal.leftovers if each.due and each.orphan == orphans]
+    if not timed:
+        return None
+    leftover = min(timed, key=lambda each: each.due or case.now)
+    if leftover.due and case.now < leftover.due:
+        message = f"The old credentials are revoked at {format_time(leftover.due)}"
+        return Standing(Progress.WORKING, "RetiringCredentials", message, leftover.due)
+    if _is_claimed_again(case, leftover.request):
+        return replace(case.journal, leftovers=case.journal.leftovers_without(leftover.request.id))
+    in_use = case.journal.accepted.secret_name if case.journal.accepted else ""
+    renamed = not orphans and leftover.request.secret_name != in_use
+    if renamed and (step := credentials.removal(case, leftover.request.secret_name)):
+        return step
+    return _remove_leftover(case, leftover, None)
+
+
+def _is_claimed_again(case: Case, request: Request) -> bool:
+    """A binding that was let go has come back, from a backup or pinned in Git."""
+    if case.is_binding or not request.binding_id:
+        return False
+    return bool(case.view.find(indexes.claimants_of(kinds.BINDING.name, request.binding_id)))
+
+
+def tear_down(case: Case) -> Move:
+    """Unbind, deprovision, delete the Secret, and only then let the object go."""
+    journal = case.journal
+    # Whoever deprovisions a retained instance has seen its ID, and vouches for it.
+    removable = [each for each in journal.leftovers if each.ours or case.is_record]
+    if removable:
+        bindings_first = min(removable, key=lambda each: not each.request.binding_id)
+        return _remove_leftover(case, bindings_first, _remover(case))
+    if journal.accepted:
+        return _remove(case, replace(journal.accepted, author=_remover(case)))
+    if case.is_record:
+        return Delete(case.obj)
+    if case.is_binding and (
+        step := credentials.removal(case, credentials.secret_key(case.obj).name)
+    ):
+        return step
+    if journal.leftovers:
+        return retention.retain(case, "The broker may hold it, but never confirmed it as ours")
+    return retention.release(case)
+
+
+def _remover(case: Case) -> Author | None:
+    """The author of the commit that removed the declaration."""
+    mark = status_of(case.obj).get("pruneMark") or {}
+    return Author(mark["email"], mark["commit"]) if mark.get("email") else None
+
+
+def _remove_leftover(case: Case, leftover: Leftover, author: Author | None) -> Move:
+    if leftover.not_before and case.now < leftover.not_before:
+        message = (
+            "An unanswered call may still reach the broker, so the removal is repeated at "
+            f"{format_time(leftover.not_before)}"
+        )
+        return Standing(Progress.WORKING, "ConfirmingRemoval", message, leftover.not_before)
+    return _remove(case, replace(leftover.request, author=author))
+
+
+def _remove(case: Case, request: Request) -> Move:
+    final = request.removal is Verb.DEPROVISION and case.leaving
+    if final and (bindings := bindings_in_the_way(case, request.instance_id)):
+        listed = ", ".join(key.path for key in bindings[:10])
+        message = f"waiting for its bindings to be deleted: {listed}"
+        raise Obstacle("DeprovisionBlockedByExistingCredentials", message, Progress.WORKING)
+    return operations.start(case, Operation(request.removal, request))

@@ -1,0 +1,169 @@
+"""Letting an object go while the broker keeps what it stands for, and taking that back later."""
+
+from dataclasses import replace
+
+from agent.core import indexes
+from agent.core.digests import digest
+from agent.core.lifecycle import outcomes
+from agent.core.lifecycle.case import Case, Move
+from agent.core.lifecycle.operations import crd_is_terminating
+from agent.core.lifecycle.status import read_journal, stored_state
+from agent.core.ownership import owner_of
+from agent.core.store import View
+from agent.model import kinds, names
+from agent.model.journal import Journal, Leftover
+from agent.model.objects import (
+    Json,
+    Key,
+    annotations_of,
+    generation_of,
+    is_deleting,
+    key_of,
+    spec_of,
+    status_of,
+    uid_of,
+    with_metadata,
+)
+from agent.model.standings import Obstacle
+from agent.model.steps import Delete, Write
+from agent.model.times import parse_time
+
+
+def record_of(instance_id: str, view: View) -> Json | None:
+    return next(iter(view.find(indexes.claimants_of(kinds.RETAINED.name, instance_id))), None)
+
+
+def origin_of(record: Json) -> Json:
+    """Empty for a record that holds only bindings."""
+    return spec_of(record).get("origin") or {}
+
+
+def reason_to_retain(case: Case) -> str:
+    """Why the deletion of this object must not reach the broker, if it must not."""
+    if case.was_told(names.ABANDON):
+        return "It was abandoned"
+    if case.journal.requests and case.context.sees_secrets and crd_is_terminating(case):
+        return "Its CRD was deleted"
+    if case.is_binding:
+        return ""
+    mark = status_of(case.obj).get("pruneMark") or {}
+    marked = mark.get("uid") == uid_of(case.obj)
+    if marked and mark.get("retain"):
+        return str(mark["retain"])
+    if (policy := case.annotation(names.DELETION_POLICY)) not in ("", "delete"):
+        return f"Its deletion-policy is `{policy}`"
+    if owner_of(case.obj) and not (marked and case.now >= parse_time(mark["deleteAfter"])):
+        return "It was deleted in the cluster, not removed from Git"
+    return ""
+
+
+def must_not_linger(case: Case) -> bool:
+    """A namespace takes a broker's credentials with it, so its bindings cannot wait for them."""
+    namespace = case.view.get(Key(kinds.NAMESPACE.name, "", case.key.namespace))
+    terminating = namespace is not None and is_deleting(namespace)
+    return case.is_binding and terminating and owner_of(case.obj) is not None
+
+
+def release(case: Case) -> Write:
+    finalizers = [each for each in case.obj["metadata"]["finalizers"] if each != names.FINALIZER]
+    return Write(with_metadata(case.obj, finalizers=finalizers))
+
+
+def retain(case: Case, reason: str) -> Move:
+    """The record is written first, and the finalizer goes only once it exists."""
+    step = _record_bindings(case, reason) if case.is_binding else _record_instance(case, reason)
+    return step or release(case)
+
+
+def _record_instance(case: Case, reason: str) -> Write | None:
+    journal = case.journal
+    record = record_of(case.external_id, case.view)
+    # An ID that came from a backup or from Git may stand for something, even without a journal.
+    untried = not journal.setbacks and journal.minted != case.external_id
+    if (record and origin_of(record)) or not (journal.requests or untried):
+        return None
+    if record:
+        journal = replace(journal, leftovers=journal.leftovers + read_journal(record).leftovers)
+    source = owner_of(case.obj)
+    origin = {"namespace": case.key.namespace, "name": case.key.name, "uid": uid_of(case.obj)}
+    details = {"reason": reason, "origin": origin | ({"source": source.path} if source else {})}
+    return _write_record(record or _blank(case, case.external_id), journal, details)
+
+
+def _record_bindings(case: Case, reason: str) -> Write | None:
+    journal = case.journal
+    if journal.operation:
+        journal = outcomes.interrupted(case, replace(journal.operation, unanswered=True))
+    held = [*journal.leftovers, *([Leftover(journal.accepted)] if journal.accepted else [])]
+    for leftover in held:
+        instance_id = leftover.request.instance_id
+        record = record_of(instance_id, case.view) or _blank(case, instance_id)
+        kept = read_journal(record)
+        if kept.leftover(leftover.request.id) is None:
+            added = replace(leftover, due=None, orphan=False)
+            details = {} if origin_of(record) else {"reason": f"A binding is left. {reason}"}
+            return _write_record(record, replace(kept, leftovers=(*kept.leftovers, added)), details)
+    return None
+
+
+def _blank(case: Case, instance_id: str) -> Json:
+    name = f"{case.key.namespace}.{case.key.name}"[:200].rstrip(".-")
+    return {
+        "apiVersion": kinds.OWN_API,
+        "kind": kinds.RETAINED.name,
+        "metadata": {"name": f"{name}-{digest(instance_id, 8)}"},
+        "spec": {"externalID": instance_id},
+    }
+
+
+def _write_record(record: Json, journal: Journal, details: Json) -> Write:
+    summary: Json = {"bindings": sorted({r.binding_id for r in journal.requests if r.binding_id})}
+    if requests := journal.requests:
+        summary |= {"broker": requests[0].broker.path, "plan": requests[0].plan_name}
+    spec = spec_of(record) | summary | details | {"state": stored_state(journal)}
+    return Write({**record, "spec": spec})
+
+
+def may_reattach(instance: Json, record: Json) -> bool:
+    """Only where it came from, and never to a copy that was already waiting for the ID."""
+    origin, key, source = origin_of(record), key_of(instance), owner_of(instance)
+    if annotations_of(record).get(names.DEPROVISION) == uid_of(record):
+        return False
+    if source and origin.get("source") == source.path:
+        return True
+    created = instance["metadata"].get("creationTimestamp")
+    younger = created is None or created > record["metadata"]["creationTimestamp"]
+    return origin["namespace"] == key.namespace and (origin["name"] == key.name or younger)
+
+
+def reattachment(case: Case) -> Move | None:
+    """Takes in the record for this instance's ID, and then deletes that record."""
+    journal = case.journal
+    record = record_of(case.external_id, case.view)
+    if record is None or origin_of(record).get("uid") == uid_of(case.obj):
+        return None
+    version = f"{uid_of(record)}/{generation_of(record)}"
+    if journal.reattached == version:
+        return Delete(record)
+    return replace(taken_in(case, record), reattached=version)
+
+
+def taken_in(case: Case, record: Json) -> Journal:
+    journal, kept = case.journal, read_journal(record)
+    origin = origin_of(record)
+    if origin and not may_reattach(case.obj, record):
+        message = (
+            f"its ID is held by {key_of(record)}, which only the source or the namespace of "
+            f"{origin['namespace']}/{origin['name']} can take back"
+        )
+        raise Obstacle("IDInUse", message, path=("spec", "externalID"))
+    already_taken = journal.reattached.startswith(f"{uid_of(record)}/")
+    base = kept if origin and kept.requests and not already_taken else journal
+    due = case.now + case.settings.rotation_overlap  # Time for such a binding to come back.
+    bindings = {
+        each.request.id: replace(each, due=each.due or due) if each.ours else each
+        for each in (*kept.leftovers, *journal.leftovers)
+        if each.request.binding_id
+    }
+    own = tuple(each for each in base.leftovers if not each.request.binding_id)
+    return replace(base, leftovers=(*own, *bindings.values()))

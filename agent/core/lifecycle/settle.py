@@ -1,0 +1,262 @@
+"""From a broker's reply to the next state of the journal."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Final
+
+from agent.core import replies
+from agent.core.addresses import without_credentials
+from agent.core.backoff import dictated_gap, poll_gap
+from agent.core.catalog.offerings import offering_behind
+from agent.core.lifecycle import credentials, outcomes, setbacks
+from agent.core.lifecycle.case import Case, Move
+from agent.core.lifecycle.echoes import safe_words
+from agent.core.replies import Outcome
+from agent.model.calls import Call, Reply, Silence
+from agent.model.journal import Journal, Operation, Phase, Setback, Verb
+from agent.model.standings import Obstacle
+from agent.model.times import format_duration
+
+CONFLICT: Final = "IDConflict"
+_FETCHES_BEFORE_LOST: Final = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """A reply, with the call and the recorded operation that it answers."""
+
+    operation: Operation
+    call: Call
+    reply: Reply
+    refusal: str = ""  # Why the API server would not take the credentials' Secret.
+
+    def field(self, name: str) -> Any:
+        return replies.field(self.reply, name)
+
+
+def settle(case: Case, exchange: Exchange) -> Move:
+    outcome = replies.classify(exchange.call, exchange.reply)
+    match exchange.operation.phase:
+        case Phase.SENT:
+            return _after_send(case, exchange, outcome)
+        case Phase.POLLING:
+            return _after_poll(case, exchange, outcome)
+        case Phase.FETCHING:
+            return _after_fetch(case, exchange, outcome)
+
+
+def _after_send(case: Case, exchange: Exchange, outcome: Outcome) -> Move:
+    operation, verb = exchange.operation, exchange.operation.verb
+    if outcome is Outcome.DONE and verb is Verb.BIND:
+        return _deliver(case, exchange)
+    if outcome is Outcome.DONE or (outcome is Outcome.ABSENT and verb.deletes):
+        return outcomes.succeeded(_noting_details(case, exchange), operation)
+    if outcome is Outcome.ACCEPTED:
+        return _begin_polling(_noting_details(case, exchange), exchange)
+    if outcome is Outcome.CONFLICT:
+        return _after_conflict(case, exchange)
+    code = replies.error_code(exchange.reply) if exchange.reply.status == 422 else ""
+    if code == "AsyncRequired" and "accepts_incomplete" not in exchange.call.query:
+        pending = operation if operation.unanswered else None
+        return replace(case.journal, async_required=True, operation=pending)
+    if code == "MaintenanceInfoConflict":
+        case = case.with_journal(replace(case.journal, relist_for=operation.request.broker))
+    return _after_error(case, exchange, outcome)
+
+
+def _after_error(case: Case, exchange: Exchange, outcome: Outcome) -> Journal:
+    operation, verb = exchange.operation, exchange.operation.verb
+    if outcome is Outcome.ABSENT:
+        message = "The broker no longer has this instance"
+        lost = setbacks.another(case, operation, "InstanceLost", message, final=True)
+        return replace(outcomes.failed(case, operation, lost), unusable=True)
+    # An ID that is not minted cannot be cleaned up, so there is no hurry to pile on.
+    kept = outcome is Outcome.FAILED and verb.creates and not outcomes.is_minted(case, operation)
+    earlier = case.journal.setbacks.get(verb)
+    slow = outcome is Outcome.SLOW or (kept and earlier is not None and earlier.count >= 5)
+    case, setback = _failure(case, exchange, slow=slow, final=outcome is Outcome.REJECTED)
+    # A creation, unlike the others, cannot be followed by another request while it is in doubt.
+    inconclusive = outcome is Outcome.RETRY or (outcome is Outcome.SLOW and verb.creates)
+    if outcome is Outcome.UNKNOWN or (inconclusive and operation.unanswered):
+        return outcomes.still_unknown(case, operation, setback)
+    if outcome in (Outcome.FAILED, Outcome.GARBLED):
+        return outcomes.failed(case, operation, setback, mitigate=outcome is Outcome.FAILED)
+    return outcomes.unchanged(case, operation, setback)
+
+
+def _failure(
+    case: Case, exchange: Exchange, detail: str = "", *, slow: bool = False, final: bool = False
+) -> tuple[Case, Setback]:
+    """The setback for a reply, and the case with what that reply says of the instance."""
+    operation, verb = exchange.operation, exchange.operation.verb
+    barred = verb is Verb.UPDATE and exchange.field("update_repeatable") is False
+    setback = setbacks.another(
+        case,
+        operation,
+        setbacks.failure_reason(verb, answered=not isinstance(exchange.reply.status, Silence)),
+        f"Could not {verb}: {detail or _describe(case, exchange)}",
+        retry_after=exchange.reply.retry_after,
+        slow=slow,
+        final=final or barred,
+    )
+    if barred:
+        setback = replace(setback, barred=setbacks.update_digest(case, operation.request))
+    if verb in (Verb.UPDATE, Verb.DEPROVISION) and exchange.field("instance_usable") is False:
+        case = case.with_journal(replace(case.journal, unusable=True))
+    return case, setback
+
+
+def _describe(case: Case, exchange: Exchange) -> str:
+    return replies.describe(exchange.call, exchange.reply, _words(case, exchange))
+
+
+def _words(case: Case, exchange: Exchange) -> str:
+    words = replies.brokers_words(exchange.reply)
+    return safe_words(case, exchange.operation, exchange.call, words)
+
+
+def _noting_details(case: Case, exchange: Exchange) -> Case:
+    journal = case.journal
+    if exchange.operation.verb in (Verb.PROVISION, Verb.UPDATE):
+        if url := exchange.field("dashboard_url"):
+            journal = replace(journal, dashboard_url=without_credentials(url)[:2000])
+        labels = (exchange.field("metadata") or {}).get("labels")
+        if isinstance(labels, dict) and len(str(labels)) <= 4000:
+            journal = replace(journal, broker_labels=labels)
+    return case.with_journal(journal)
+
+
+def _after_conflict(case: Case, exchange: Exchange) -> Move:
+    operation, journal = exchange.operation, case.journal
+    request = operation.request
+    tried_before = operation.unanswered or journal.leftover(request.id) is not None
+    if tried_before and outcomes.is_minted(case, operation):
+        # Nobody else knows this ID, so it was the first attempt that arrived.
+        if operation.verb is Verb.BIND:
+            return _begin_fetching(case, operation)
+        return _begin_polling(case, replace(exchange, reply=Reply(409)))
+    if operation.verb is Verb.BIND and credentials.secret_names_binding(case, request):
+        return outcomes.succeeded(case, operation)  # Restored together with its Secret.
+    message = (
+        f"The broker already holds something under the ID {request.id}, which is left alone. "
+        'If it is this object\'s, add the annotation brokersync.dev/adopt: "true"'
+    )
+    setback = setbacks.another(case, operation, CONFLICT, message, final=True)
+    disowned = replace(journal, minted="", spent=request.binding_id)
+    return outcomes.unchanged(case.with_journal(disowned), operation, setback)
+
+
+def _begin_polling(case: Case, exchange: Exchange) -> Journal:
+    operation = exchange.operation
+    offering = offering_behind(operation.request, case.view)
+    limits = (case.settings.polling_limit, offering.polling_limit if offering else None)
+    polling = replace(
+        operation,
+        phase=Phase.POLLING,
+        calls=0,
+        confirmed=True,
+        unanswered=False,
+        token=exchange.field("operation") or "",
+        polling_deadline=case.now + min(limit for limit in limits if limit),
+    )
+    return _look_again(case, polling, exchange.reply)
+
+
+def _begin_fetching(case: Case, operation: Operation) -> Journal:
+    fetching = replace(
+        operation, phase=Phase.FETCHING, calls=0, confirmed=True, token="", due=None, note=""
+    )
+    return replace(case.journal, operation=fetching)
+
+
+def _look_again(case: Case, operation: Operation, reply: Reply, note: str = "") -> Journal:
+    settings = case.settings
+    due = case.now + (
+        dictated_gap(reply.retry_after, case.now, settings.polling_limit)
+        or poll_gap(settings, operation.calls, case.context.jitter)
+    )
+    if operation.phase is Phase.POLLING and operation.polling_deadline:
+        due = min(due, operation.polling_deadline)
+    troubled = bool(note) and (reply.status != 200 or operation.phase is Phase.FETCHING)
+    again = replace(operation, calls=operation.calls + 1, due=due, note=note, troubled=troubled)
+    return replace(case.journal, operation=again)
+
+
+def _after_poll(case: Case, exchange: Exchange, outcome: Outcome) -> Move:
+    operation, verb = exchange.operation, exchange.operation.verb
+    # The status counts before the body: one broker library sends `succeeded` with a 410.
+    state = exchange.field("state") if outcome is Outcome.DONE else ""
+    if state == "succeeded" and verb is Verb.BIND:
+        return _begin_fetching(case, operation)
+    if state == "succeeded" or (outcome is Outcome.ABSENT and verb.deletes):
+        return outcomes.succeeded(case, operation)
+    if state == "failed" or (exchange.reply.status == 404 and verb.deletes):
+        detail = f"the broker reports `failed` ({_words(case, exchange)})" if state else ""
+        case, setback = _failure(case, exchange, detail.removesuffix(" ()"))
+        return outcomes.failed(case, operation, setback)
+    if operation.polling_deadline and case.now >= operation.polling_deadline:
+        waited = format_duration(case.now - (operation.started or case.now))
+        message = f"Could not {verb}: the broker did not finish in time ({waited})"
+        setback = setbacks.another(case, operation, "AsyncOperationTimeout", message)
+        return outcomes.failed(case, operation, setback)
+    note = _words(case, exchange) if state else f"a poll failed: {_describe(case, exchange)}"
+    return _look_again(case, operation, exchange.reply, note)
+
+
+def _after_fetch(case: Case, exchange: Exchange, outcome: Outcome) -> Move:
+    operation = exchange.operation
+    if outcome is Outcome.DONE and operation.verb is Verb.PROVISION:
+        return _adopted(case, exchange)
+    if outcome is Outcome.DONE and exchange.field("credentials"):
+        return _deliver(case, exchange)
+    if outcome is Outcome.ABSENT and operation.verb is Verb.PROVISION:
+        message = f"Could not adopt: the broker has no instance {operation.request.id}"
+        setback = setbacks.another(case, operation, "NothingToAdopt", message, slow=True)
+        return outcomes.with_setback(replace(case.journal, operation=None), Verb.PROVISION, setback)
+    # A 404 may mean that a new binding is unfinished. For an old one, it is the last word.
+    repairing = operation.request == case.journal.accepted
+    conclusive = outcome is Outcome.DONE or (outcome is Outcome.ABSENT and repairing)
+    exhausted = operation.calls >= _FETCHES_BEFORE_LOST and _will_not_fetch(exchange, outcome)
+    if operation.verb is Verb.BIND and (conclusive or exhausted):
+        return _without_credentials(case, operation, "the broker does not give them out again")
+    return _look_again(case, operation, exchange.reply, _describe(case, exchange))
+
+
+def _will_not_fetch(exchange: Exchange, outcome: Outcome) -> bool:
+    return outcome is Outcome.ABSENT or exchange.reply.status in (200, 400, 405, 501)
+
+
+def _adopted(case: Case, exchange: Exchange) -> Journal:
+    request = exchange.operation.request
+    if (plan_id := exchange.field("plan_id")) and plan_id != request.plan_id:
+        request = replace(request, plan_id=plan_id, plan_name="", plan_selector="")
+    adoption = replace(exchange.operation, request=request)
+    return outcomes.succeeded(_noting_details(case, exchange), adoption)
+
+
+def _deliver(case: Case, exchange: Exchange) -> Move:
+    """The Secret comes before the outcome, since a broker may give credentials out only once."""
+    operation = replace(exchange.operation, confirmed=True, unanswered=False)
+    if case.leaving:
+        return outcomes.interrupted(case, operation)
+    try:
+        if exchange.refusal:
+            raise Obstacle(credentials.NOT_INJECTED, exchange.refusal)
+        return credentials.deliver(case, operation, exchange.reply.body or {})
+    except Obstacle as obstacle:
+        offering = offering_behind(operation.request, case.view)
+        if offering and offering.bindings_retrievable and not obstacle.is_final:
+            fetching = replace(operation, phase=Phase.FETCHING, token="")
+            return _look_again(case, fetching, Reply(200), obstacle.standing.message)
+        return _without_credentials(case, operation, obstacle.message, final=obstacle.is_final)
+
+
+def _without_credentials(
+    case: Case, operation: Operation, why: str, final: bool = False
+) -> Journal:
+    """The binding exists but is of no use, so another takes its place."""
+    if operation.request == case.journal.accepted:
+        return replace(case.journal, operation=None, credentials_lost=True)
+    message = f"Could not store the credentials: {why}"
+    setback = setbacks.another(case, operation, credentials.NOT_INJECTED, message, final=final)
+    # If it is not minted, someone may be using it: it stays until its successor is delivered.
+    return replace(outcomes.failed(case, operation, setback), spent=operation.request.id)

@@ -1,0 +1,59 @@
+"""Making a broker's words safe to store and to show."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Final
+from urllib.parse import quote, quote_plus
+
+from agent.model.journal import REDACTED
+
+_LONGEST: Final = 600
+_SHORTEST_INSIDE_WORDS: Final = 6  # A shorter secret, such as `1`, is hidden only as a whole word.
+# Secrets that we were never given can still be told by their surroundings.
+_LABELLED: Final = re.compile(
+    r"""(?ix) ( (?:password|passwd|pwd|secret|token|api[_-]?key) ["']? (?: \s*=\s* | ["']:\s* ) )
+    (?: "[^"]*" | '[^']*' | [^\s,;&}]+ )"""
+)
+_USERINFO: Final = re.compile(r"(://)[^/\s@]+(?=@)")
+
+
+def scrub(text: str, secrets: Iterable[Any]) -> str:
+    """One bounded line without any of these values, in the forms in which programs echo them."""
+    forms = {form for leaf in _leaves(list(secrets)) for form in _forms(leaf) if form.strip()}
+    if patterns := [_pattern(form) for form in sorted(forms, key=len, reverse=True)]:
+        text = re.sub("|".join(patterns), REDACTED, text)
+    cut = len(text) > _LONGEST
+    for pattern in (_LABELLED, _USERINFO):
+        text = pattern.sub(rf"\1{REDACTED}", text[: 4 * _LONGEST])
+    printable = "".join(each if each.isprintable() else " " for each in text[:_LONGEST])
+    return " ".join(printable.split()) + ("…" if cut else "")
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(each)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _forms(secret: str) -> set[str]:
+    raw = secret.encode(errors="replace")
+    return {
+        secret,
+        secret.strip(),
+        *(line for line in secret.splitlines() if len(line) >= _SHORTEST_INSIDE_WORDS),
+        json.dumps(secret)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        repr(secret)[1:-1],
+        quote(raw, safe=""),
+        quote_plus(raw),
+        base64.b64encode(raw).decode().rstrip("="),
+    }
+
+
+def _pattern(form: str) -> str:
+    escaped = re.escape(form)
+    return escaped if len(form) >= _SHORTEST_INSIDE_WORDS else rf"(?<!\w){escaped}(?!\w)"

@@ -1,0 +1,59 @@
+"""A GitSource's spec, and what was read from its repository."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import IntEnum
+
+from agent.model.declarations import Declaration, Reading
+from agent.model.journal import Author
+from agent.model.objects import Key
+
+
+class Policy(IntEnum):
+    """What removing an instance from Git does. A higher one is stricter."""
+
+    DELETE = 0
+    RETAIN = 1
+    PROTECT = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    key: Key
+    repository: str = ""
+    ref: str = ""
+    path: str = ""
+    interval: timedelta = timedelta(seconds=30)
+    schedule: str = ""
+    time_zone: str = "UTC"
+    suspend: bool = False
+    default_namespace: str = "default"
+    allow_empty: bool = False
+    max_deprovisions: int = 5
+    deletion_policy: Policy = Policy.DELETE
+    deletion_grace: timedelta = timedelta()
+    secret: str = ""
+    verify_secret: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What the history says of one object."""
+
+    author: Author  # Of the commit that last changed it, or removed it.
+    last: Declaration | None = None  # If it was removed: how it was declared until then.
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A commit or a working tree, with all that Git can tell about how it came to be."""
+
+    reading: Reading
+    revision: str = ""  # Empty for a working tree.
+    rewritten: bool = False  # The commit that was synced last is not in its history.
+    traces: Mapping[Key, Trace] = field(default_factory=dict)
+    hidden: Mapping[Key, str] = field(
+        default_factory=dict
+    )  # Moved into this file, which is unread.
+    claimed: Mapping[Key, Key] = field(default_factory=dict)  # Declared under this source's path.
