@@ -1,0 +1,211 @@
+"""The verbs of the Kubernetes API, on plain JSON, with failures as our own errors."""
+
+import asyncio
+import json
+import random
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Final, Protocol
+from urllib.parse import quote, urlencode
+
+import aiohttp
+
+from agent.kube.connection import Connection
+from agent.model import kinds
+from agent.model.errors import PermanentError, StaleError, TransientError
+from agent.model.kinds import Kind
+from agent.model.objects import Json, Key, key_of, uid_of, version_of
+
+_HEADERS: Final = {"User-Agent": "brokersync/0.1", "Accept": "application/json"}
+_METADATA: Final = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_INSTALL: Final = "Install the CRDs: brokersync crds | kubectl apply --server-side -f -"
+_TIMEOUT: Final = 30
+_PAGE: Final = 500
+_THROTTLED_TRIES: Final = 5
+# Watches are short, so that a connection that has gone silent is soon replaced.
+_WATCH_SECONDS: Final = (20, 30)
+
+
+class Api(Protocol):
+    """What the loops need of a cluster. The simulation has a model of it."""
+
+    async def get(self, key: Key) -> Json | None: ...
+
+    async def list(self, kind: Kind) -> tuple[list[Json], str]:
+        """Every object, and the version from which to watch. Secrets come without data."""
+
+    def watch(self, kind: Kind, version: str) -> AsyncIterator[tuple[str, Json]]:
+        """Event types and objects. Raises StaleError when the version has expired."""
+
+    async def write(self, obj: Json) -> Json:
+        """Creates the object or, if it has a resourceVersion, replaces exactly that version."""
+
+    async def write_status(self, obj: Json) -> Json: ...
+
+    async def delete(self, obj: Json) -> Json | None:
+        """Deletes exactly this version. Returns the object if finalizers keep it."""
+
+
+class KubeApi:
+    def __init__(self, connection: Connection, concurrency: int = 32) -> None:
+        self._connection = connection
+        self._slots = asyncio.Semaphore(concurrency)
+        self._reloading = asyncio.Lock()
+
+    async def get(self, key: Key) -> Json | None:
+        kind = kinds.KINDS[key.kind]
+        accept = _METADATA.format("") if kind is kinds.CRD else ""
+        try:
+            return _tidied(await self.request("GET", path_of(kind, *key[1:]), accept=accept), kind)
+        except StaleError:
+            return None
+
+    async def list(self, kind: Kind) -> tuple[list[Json], str]:
+        accept = _METADATA.format("List") if kind is kinds.SECRET else ""
+        items: list[Json] = []
+        query: Json = {"limit": _PAGE}
+        while True:
+            page = await self.request("GET", f"{path_of(kind)}?{urlencode(query)}", accept=accept)
+            items += (_watched(item, kind) for item in page["items"] or ())
+            if not page["metadata"].get("continue"):
+                return items, page["metadata"]["resourceVersion"]
+            query["continue"] = page["metadata"]["continue"]
+
+    async def watch(self, kind: Kind, version: str) -> AsyncIterator[tuple[str, Json]]:
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = f"watch=1&allowWatchBookmarks=1&resourceVersion={version}&timeoutSeconds={seconds}"
+        accept = _METADATA.format("") if kind is kinds.SECRET else ""
+        response = await self._open("GET", f"{path_of(kind)}?{query}", None, accept, seconds + 5)
+        with self._translating():
+            async with response:
+                async for line in _lines(response):
+                    event = json.loads(line)
+                    if event["type"] == "ERROR":  # An expiry arrives inside a 200 stream.
+                        raise StaleError(event["object"].get("message", "The watch ended"))
+                    yield event["type"], _watched(event["object"], kind)
+
+    async def write(self, obj: Json) -> Json:
+        kind, (_, namespace, name) = kinds.KINDS[obj["kind"]], key_of(obj)
+        if version_of(obj):
+            return _tidied(await self.request("PUT", path_of(kind, namespace, name), obj), kind)
+        return _tidied(await self.request("POST", path_of(kind, namespace), obj), kind)
+
+    async def write_status(self, obj: Json) -> Json:
+        kind = kinds.KINDS[obj["kind"]]
+        return _tidied(
+            await self.request("PUT", f"{path_of(kind, *key_of(obj)[1:])}/status", obj), kind
+        )
+
+    async def delete(self, obj: Json) -> Json | None:
+        kind = kinds.KINDS[obj["kind"]]
+        options = {"preconditions": {"uid": uid_of(obj), "resourceVersion": version_of(obj)}}
+        left = await self.request("DELETE", path_of(kind, *key_of(obj)[1:]), options)
+        return _tidied(left, kind) if left.get("metadata", {}).get("finalizers") else None
+
+    async def request(
+        self, method: str, path: str, body: Any = None, *, accept: str = "", media_type: str = ""
+    ) -> Json:
+        async with self._slots:
+            response = await self._open(method, path, body, accept, _TIMEOUT, media_type)
+            with self._translating():
+                async with response:
+                    return dict(json.loads(await response.read()))
+
+    async def _open(
+        self, method: str, path: str, body: Any, accept: str, timeout: float, media_type: str = ""
+    ) -> aiohttp.ClientResponse:
+        given = {"Accept": accept, "Content-Type": media_type}
+        headers = _HEADERS | {name: value for name, value in given.items() if value}
+        for attempt in range(_THROTTLED_TRIES):
+            with self._translating():
+                response = await self._connection.request(method, path, headers, body, timeout)
+                if response.status < 300:
+                    return response
+                async with response:
+                    text = await response.text(errors="replace")
+            if response.status == 429:
+                wait = response.headers.get("Retry-After", "")
+                await asyncio.sleep(min(int(wait), 10) if wait.isdecimal() else 1)
+            elif response.status == 401 and attempt == 0:
+                await self._reload()
+            else:
+                break
+        raise self._error(method, path, response.status, text)
+
+    async def _reload(self) -> None:
+        already = self._reloading.locked()
+        async with self._reloading:
+            if not already:
+                await self._connection.load()
+
+    def _error(self, method: str, path: str, status: int, text: str) -> Exception:
+        body: Json = {}
+        with suppress(ValueError, TypeError):
+            body = dict(json.loads(text))
+        message = " ".join(str(body.get("message") or f"status {status}").split())
+        named = (body.get("details") or {}).get("name")
+        if status == 404 and not named:
+            ours = any(kind.group in path for kind in kinds.CUSTOM_KINDS)
+            resource = path.partition("?")[0]
+            return PermanentError(
+                f"The cluster does not serve {resource}. {_INSTALL * ours}".strip()
+            )
+        if status in (409, 410) or (status == 404 and method != "POST"):
+            return StaleError(message)
+        if status == 401:
+            host = self._connection.host
+            return TransientError(f"The cluster at {host} refuses these credentials. Log in again.")
+        if status in (408, 429) or status >= 500:
+            return TransientError(f"The cluster cannot answer now: {message}")
+        return PermanentError(f"The cluster refuses: {message}")
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            if isinstance(error, aiohttp.ClientSSLError):
+                cause = "its TLS certificate is not trusted"
+            elif isinstance(error, TimeoutError):
+                cause = "no answer in time"
+            else:
+                cause = "not a Kubernetes API" if isinstance(error, ValueError) else "no connection"
+            raise TransientError(
+                f"Cannot reach the cluster at {self._connection.host} ({cause}). "
+                "Check that it is running, and --kubeconfig and --context."
+            ) from error
+
+
+def path_of(kind: Kind, namespace: str = "", name: str = "") -> str:
+    root = "/apis" if kind.group else "/api"
+    within = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    item = f"/{quote(name, safe='')}" if name else ""
+    return f"{root}/{kind.api_version}{within}/{kind.plural}{item}"
+
+
+async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    rest = b""
+    async for chunk in response.content.iter_any():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            yield line
+
+
+def _tidied(obj: Json, kind: Kind) -> Json:
+    # A write without managedFields leaves the server's as they are.
+    obj["metadata"].pop("managedFields", None)
+    obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
+    return obj
+
+
+def _watched(obj: Json, kind: Kind) -> Json:
+    return without_secret_data(_tidied(obj, kind))
+
+
+def without_secret_data(obj: Json) -> Json:
+    """Annotations go too: kubectl keeps a copy of the data in one."""
+    if obj["kind"] != kinds.SECRET.name:
+        return obj
+    kept = ("name", "namespace", "uid", "resourceVersion", "ownerReferences", "deletionTimestamp")
+    metadata = {name: obj["metadata"][name] for name in kept if name in obj["metadata"]}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}

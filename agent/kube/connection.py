@@ -1,0 +1,87 @@
+"""Finding the cluster and its credentials, and carrying requests there."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any, Final
+
+import aiohttp
+import yaml
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+from kubernetes.aio.config import incluster_config, kube_config
+from kubernetes.aio.config.config_exception import ConfigException
+
+from agent.model.errors import PermanentError
+from agent.outbound import proxy_for
+
+_POD_NAMESPACE: Final = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
+_HINT: Final = (
+    "Pass --kubeconfig or set KUBECONFIG; `brokersync demo --keep` starts a cluster to try."
+)
+
+# It logs what we raise as one line, and may quote the kubeconfig while it does.
+logging.getLogger("kubernetes").setLevel(logging.CRITICAL)
+
+
+class Connection:
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG", "")
+        self._context = context
+        self._transports: list[RESTClientObject] = []
+        self._configuration = Configuration()
+        self.namespace = "default"  # The pod's, or the kubeconfig's.
+
+    @property
+    def host(self) -> str:
+        return self._configuration.host
+
+    async def load(self) -> None:
+        """Reads the credentials, and again whenever the server has stopped taking them."""
+        configuration = Configuration()
+        paths = self._kubeconfig or str(Path("~/.kube/config").expanduser())
+        try:
+            if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
+                await self._load_kubeconfig(paths, configuration)
+            elif not self._kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+                incluster_config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+            else:
+                raise PermanentError(f"There is no kubeconfig at {paths}. {_HINT}")
+            if "KUBERNETES_SERVICE_HOST" in os.environ and _POD_NAMESPACE.is_file():
+                self.namespace = _POD_NAMESPACE.read_text().strip()
+            # Looking the proxy up for every request would more than double its cost.
+            configuration.proxy = configuration.proxy or proxy_for(configuration.host)
+            configuration.client_session_kwargs = {"trust_env": False}
+            configuration.connection_pool_maxsize = 0
+            transport = RESTClientObject(configuration)
+        except (ConfigException, OSError) as error:
+            cause = str(error).partition("{")[0].partition("\n")[0]  # The rest quotes the file.
+            raise PermanentError(f"Cannot use the kubeconfig {paths}: {cause}") from error
+        except (yaml.YAMLError, ValueError, TypeError, AttributeError, LookupError) as error:
+            raise PermanentError(f"{paths} is not a valid kubeconfig. {_HINT}") from error
+        self._configuration = configuration
+        self._transports.append(transport)
+        while len(self._transports) > 3:  # The newer ones may still carry requests.
+            await self._transports.pop(0).close()
+
+    async def _load_kubeconfig(self, paths: str, configuration: Configuration) -> None:
+        loader = await kube_config.load_kube_config(  # type: ignore[no-untyped-call]
+            paths, self._context, configuration, persist_config=False
+        )
+        self.namespace = loader.current_context["context"].get("namespace") or "default"
+
+    async def request(
+        self, method: str, path: str, headers: dict[str, str], body: Any, timeout: float
+    ) -> aiohttp.ClientResponse:
+        if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
+            headers = {**headers, "Authorization": token.strip()}
+        deadline = aiohttp.ClientTimeout(total=timeout, sock_connect=10)
+        wrapped = await self._transports[-1].request(  # type: ignore[no-untyped-call]
+            method, self.host + path, dict(headers), body, _request_timeout=deadline
+        )
+        response: aiohttp.ClientResponse = wrapped.response
+        return response
+
+    async def close(self) -> None:
+        for transport in self._transports:
+            await transport.close()
