@@ -1,0 +1,1 @@
+"""From declarations and the cluster to a plan. Start reading at `planner`."""

@@ -1,0 +1,78 @@
+"""Who last changed a declaration, and how a removed one was last declared."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import islice
+from typing import Final, TypeAlias
+
+from agent.model.commits import Commit
+from agent.model.declarations import Declaration, SourceFile, Tree
+from agent.model.journal import Author
+from agent.model.objects import Key
+from agent.model.sources import Trace
+
+Parse: TypeAlias = Callable[[str, SourceFile], Iterable[Declaration]]
+
+_DEEPEST: Final = 1000  # Commits.
+_LARGEST_HIDDEN_FILE: Final = 4 << 20
+
+
+def trace(
+    head: Commit,
+    commits: Iterable[Commit],
+    parse: Parse,
+    present: Mapping[Key, Declaration],
+    absent: Collection[Key],
+) -> dict[Key, Trace]:
+    """Walks back from the head only as far as it must."""
+    traces: dict[Key, Trace] = {}
+    touched_by: dict[str, Author] = {}
+    for commit in islice(commits, _DEEPEST):
+        author = Author(commit.author_email, commit.sha)
+        before = _declared(parse, ((change.path, change.before) for change in commit.changes))
+        after = _declared(parse, ((change.path, change.after) for change in commit.changes))
+        for key in after.keys() & present.keys():
+            body = present[key].body
+            if after[key].body == body and (key not in before or before[key].body != body):
+                traces.setdefault(key, Trace(author))
+        removed = [before[key] for key in before.keys() - after.keys()]
+        for key, last in _matching(removed, absent).items():
+            traces.setdefault(key, Trace(author, last))
+        touched_by = {change.path: author for change in commit.changes} | touched_by
+        if len(traces) == len(present) + len(absent):
+            return traces
+    # What kustomize renders stands in no file as it is. The file's last author is the best guess.
+    latest = Author(head.author_email, head.sha)
+    guessed = {key: Trace(touched_by.get(each.file, latest)) for key, each in present.items()}
+    return dict.fromkeys(absent, Trace(latest)) | guessed | traces
+
+
+def _declared(
+    parse: Parse, files: Iterable[tuple[str, SourceFile | None]]
+) -> dict[Key, Declaration]:
+    return {each.key: each for path, file in files if file for each in parse(path, file)}
+
+
+def _matching(declarations: list[Declaration], keys: Collection[Key]) -> dict[Key, Declaration]:
+    """A file that names no namespace may have got one from a kustomization."""
+    exact = {each.key: each for each in declarations}
+    loose = {
+        (each.key.kind, each.key.name): each
+        for each in declarations
+        if ("metadata", "namespace") not in each.lines
+    }
+    found = ((key, exact.get(key) or loose.get((key.kind, key.name))) for key in keys if exact)
+    return {key: declaration for key, declaration in found if declaration}
+
+
+def hidden(
+    before: Tree, after: Tree, read: Collection[str], parse: Parse, absent: Collection[Key]
+) -> dict[Key, str]:
+    """Removed declarations that turned up in a file that is not read, such as `db.yaml.bak`."""
+    found: dict[Key, str] = {}
+    for path, file in after.items():
+        old = before.get(path)
+        if path not in read and file != old and file.size <= _LARGEST_HIDDEN_FILE:
+            earlier = _declared(parse, [(path, old)])
+            new = [each for each in parse(path, file) if each.key not in earlier]
+            found |= dict.fromkeys(_matching(new, absent), path)
+    return found

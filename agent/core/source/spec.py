@@ -1,0 +1,35 @@
+"""Reading a GitSource's spec."""
+
+from agent.model.errors import PermanentError
+from agent.model.objects import Json, key_of, spec_of
+from agent.model.settings import Settings
+from agent.model.sources import Policy, Source
+from agent.model.times import parse_duration
+
+
+def source_from(obj: Json, settings: Settings) -> Source:
+    key, spec = key_of(obj), spec_of(obj)
+    usual = Source(key)
+    try:
+        interval = parse_duration(spec.get("interval") or "0") or usual.interval
+        grace = parse_duration(spec.get("deletionGrace") or "0")
+    except ValueError as error:
+        raise PermanentError(f"{key}: {error}") from error
+    home = usual.default_namespace if key.namespace == settings.agent_namespace else key.namespace
+    return Source(
+        key,
+        repository=spec.get("repository", ""),
+        ref=spec.get("ref", ""),
+        path="/".join(part for part in spec.get("path", "").split("/") if part not in ("", ".")),
+        interval=interval,
+        schedule=spec.get("schedule", ""),
+        time_zone=spec.get("timeZone") or usual.time_zone,
+        suspend=bool(spec.get("suspend")),
+        default_namespace=spec.get("defaultNamespace") or home,
+        allow_empty=bool(spec.get("allowEmpty")),
+        max_deprovisions=spec.get("maxDeprovisions", usual.max_deprovisions),
+        deletion_policy=Policy[spec.get("deletionPolicy", "delete").upper()],
+        deletion_grace=grace,
+        secret=(spec.get("secretRef") or {}).get("name", ""),
+        verify_secret=((spec.get("verify") or {}).get("secretRef") or {}).get("name", ""),
+    )

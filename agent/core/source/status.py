@@ -1,0 +1,96 @@
+"""A GitSource's status: what was read, what is wrong, what is held, and how far the brokers are."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Final
+
+from agent.core.conditions import condition_fields
+from agent.core.source.holds import stored_form
+from agent.model import names
+from agent.model.declarations import Problem, Reading, Severity
+from agent.model.errors import BrokersyncError
+from agent.model.objects import Json, Key, annotations_of, status_of
+from agent.model.plans import Plan
+from agent.model.sources import Source
+from agent.model.standings import Progress, Standing
+
+_MOST_PROBLEMS: Final = 50
+SUSPENDED: Final = Standing(Progress.DONE, "Suspended", "The source is suspended")
+
+
+def unreadable(message: str) -> Standing:
+    return Standing(Progress.STALLED, "SourceUnreadable", message)
+
+
+def broken(error: Exception) -> Standing:
+    """For a pass that could not be finished."""
+    bug = "The agent has met a bug of its own; its log has the details"
+    message = str(error) if isinstance(error, BrokersyncError) else bug
+    return Standing(Progress.STALLED, "SyncFailed", message)
+
+
+def verdict(plan: Plan, unsettled: Mapping[Key, Standing]) -> Standing:
+    """`unsettled` holds the source's objects that are not done."""
+    commit = plan.revision[:7]
+    working = any(each.progress is Progress.WORKING for each in unsettled.values())
+    stuck = {key: each for key, each in unsettled.items() if each.progress is not Progress.WORKING}
+    if errors := plan.errors:
+        first = errors[0]
+        place = f"{first.file}:{first.line}: " if first.file else ""
+        message = f"{len(errors)} error(s) in {commit}; the first is {place}{first.message}"
+        return Standing(Progress.STALLED, "InvalidDeclarations", message)
+    if stuck:
+        key = min(
+            stuck, key=lambda key: ("Binding" in key.kind, key)
+        )  # The cause, before its effects.
+        return Standing(Progress.STALLED, "ObjectStalled", f"{key}: {stuck[key].reason}")
+    if holds := plan.open_holds:
+        return Standing(Progress.STALLED, "Held", f"{holds[0].cause}. {holds[0].remedy}")
+    if not plan.complete:
+        return unreadable(f"{commit} cannot be read in full, so nothing is pruned")
+    if working or plan.changes:
+        return Standing(Progress.WORKING, "Syncing", f"Syncing {commit}")
+    return Standing(Progress.DONE, "Synced", f"Synced {commit}", ready=True)
+
+
+def baseline_of(source: Source, revision: str, reading: Reading) -> Json:
+    return {
+        "repository": source.repository,
+        "ref": source.ref,
+        "path": source.path,
+        "defaultNamespace": source.default_namespace,
+        "ignore": reading.ignore_digest,
+        "revision": revision,
+    }
+
+
+def source_status(
+    stored: Json, standing: Standing, plan: Plan | None, baseline: Json | None, now: datetime
+) -> Json:
+    """A baseline moves only together with the holds that its change has caused."""
+    before = status_of(stored)
+    status = {name: value for name, value in before.items() if name != "nextAttemptTime"}
+    if plan:
+        errors_first = sorted(plan.problems, key=lambda each: each.severity is not Severity.ERROR)
+        status |= {
+            "revision": plan.revision,
+            "problems": [_stored_problem(each) for each in errors_first[:_MOST_PROBLEMS]],
+            "holds": [stored_form(hold) for hold in plan.holds],
+            "claims": [str(key) for key in plan.claims],
+        }
+        if plan.complete and baseline:
+            status["baseline"] = baseline
+    if request := annotations_of(stored).get(names.SYNC_REQUEST):
+        status["lastHandledSyncRequest"] = request
+    return status | condition_fields(stored, standing, now)
+
+
+def _stored_problem(problem: Problem) -> Json:
+    return {
+        "severity": problem.severity.value,
+        "file": problem.file,
+        "line": problem.line,
+        "field": problem.field,
+        "message": problem.message[:1000],
+        "suggestion": problem.suggestion[:1000],
+    }

@@ -1,0 +1,48 @@
+"""Which declarations differ from the cluster, and which objects are no longer declared."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from agent.core import indexes
+from agent.core.ownership import is_owned_by, source_label
+from agent.core.source.desired import desired, differs
+from agent.core.store import View
+from agent.model.declarations import Declaration, Reading
+from agent.model.objects import Json, Key, is_deleting, key_of, status_of, version_of
+
+# Declarations that matched this version of their object, and need not be compared again.
+Matches: TypeAlias = dict[Key, tuple[Declaration, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    changed: list[Declaration]
+    leaving: list[Json]
+    owned: list[Json]
+    matches: Matches
+
+
+def survey(source: Key, reading: Reading, view: View, known: Matches | None = None) -> Survey:
+    changed: list[Declaration] = []
+    matches: Matches = {}
+    for key, declaration in reading.declarations.items():
+        live = view.get(key)
+        seen = known.get(key) if known else None
+        if live and seen and seen[0] is declaration and seen[1] == version_of(live):
+            matches[key] = seen
+        elif live and _matches(declaration, live, source, view):
+            matches[key] = (declaration, version_of(live))
+        else:
+            changed.append(declaration)
+    labelled = view.find(indexes.labelled_for(source_label(source)))
+    owned = [obj for obj in labelled if key_of(obj) in matches or is_owned_by(obj, source)]
+    declared = reading.declarations.keys() | reading.frozen
+    return Survey(changed, [obj for obj in owned if key_of(obj) not in declared], owned, matches)
+
+
+def _matches(declaration: Declaration, live: Json, source: Key, view: View) -> bool:
+    if is_deleting(live) or "pruneMark" in status_of(live):
+        return False
+    stated = declaration.body["spec"].get("externalID")
+    same_id = not stated or stated == live["spec"].get("externalID")
+    return same_id and not differs(live, desired(declaration, live, source, view, None))
