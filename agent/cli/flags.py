@@ -1,0 +1,207 @@
+"""Flags that several commands share, in groups that a command takes as one argument."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from datetime import timedelta
+from enum import StrEnum
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agent.core.addresses import is_local
+from agent.model.errors import PermanentError
+from agent.model.objects import Json
+from agent.model.settings import Settings
+from agent.model.times import format_duration, parse_duration
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Spreads each dataclass argument into one flag for each of its fields."""
+    declared = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in declared.items() if is_dataclass(p.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def gathered(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
+
+    own = [each for name, each in declared.items() if name not in groups]
+    spread = [each for group in fields.values() for each in group.values()]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *spread)]
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathered
+
+
+def flag(help: str, *names: str, panel: str | None = None, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, **more)
+
+
+def duration_flag(help: str, panel: str | None = None, *, allow_zero: bool = True) -> Any:
+    """Its value stays text, which `parse_duration` is then sure to read."""
+
+    def checked(text: str | None) -> str | None:
+        try:
+            if text is not None and not parse_duration(text) and not allow_zero:
+                raise ValueError("it must be longer than 0")
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from error
+        return text
+
+    return flag(help, panel=panel, metavar="DURATION", callback=checked)
+
+
+class TextOrJson(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Output = Annotated[TextOrJson, flag("The format.", "--output", "-o")]
+
+
+@dataclass(frozen=True)
+class ClusterFlags:
+    kubeconfig: Annotated[
+        str | None, flag("By default KUBECONFIG, ~/.kube/config, or the pod's.", panel="Cluster")
+    ] = None
+    context: Annotated[str | None, flag("The kubeconfig's context.", panel="Cluster")] = None
+    agent_namespace: Annotated[
+        str | None,
+        flag("Where the agent's own objects are. By default the current one.", panel="Cluster"),
+    ] = None
+
+
+class DeletionPolicy(StrEnum):
+    DELETE = "delete"
+    RETAIN = "retain"
+    PROTECT = "protect"
+
+
+@dataclass(frozen=True)
+class SourceFlags:
+    repo: Annotated[str | None, flag("The repository's URL or path.", panel="Source")] = None
+    ref: Annotated[
+        str | None, flag("A branch, tag or commit. By default the default branch.", panel="Source")
+    ] = None
+    path: Annotated[str | None, flag("The folder to read in it.", panel="Source")] = None
+    name: Annotated[str, flag("The name of the GitSource.", panel="Source")] = "default"
+    git_secret: Annotated[str | None, flag("A Secret with Git credentials.", panel="Source")] = None
+    verify_secret: Annotated[
+        str | None, flag("A Secret with keys, one of which must sign the commit.", panel="Source")
+    ] = None
+    default_namespace: Annotated[
+        str | None, flag("For declarations that name no namespace.", panel="Source")
+    ] = None
+    allow_empty: Annotated[
+        bool, flag("Prune even if nothing is declared.", "--allow-empty", panel="Guards")
+    ] = False
+    max_deprovisions: Annotated[
+        int | None, flag("Hold more than this many at once. By default 5.", panel="Guards", min=0)
+    ] = None
+    deletion_policy: Annotated[
+        DeletionPolicy | None,
+        flag("For instances that state none. By default delete.", panel="Guards"),
+    ] = None
+    deletion_grace: Annotated[
+        str | None, duration_flag("How long a removed instance is kept. By default 0.", "Guards")
+    ] = None
+
+    def spec(self, **more: Any) -> Json:
+        """The fields of a GitSource that the flags state."""
+        repository = self.repo
+        if repository and is_local(repository) and not repository.startswith("file://"):
+            repository = str(Path(repository).expanduser().absolute())
+        grace = self.deletion_grace
+        stated = {
+            "repository": repository,
+            "ref": self.ref,
+            "path": self.path,
+            "secretRef": self.git_secret and {"name": self.git_secret},
+            "verify": self.verify_secret and {"secretRef": {"name": self.verify_secret}},
+            "defaultNamespace": self.default_namespace,
+            "allowEmpty": self.allow_empty or None,
+            "maxDeprovisions": self.max_deprovisions,
+            "deletionPolicy": self.deletion_policy and self.deletion_policy.value,
+            "deletionGrace": grace and format_duration(parse_duration(grace)),
+            **more,
+        }
+        return {name: value for name, value in stated.items() if value not in (None, "")}
+
+    def own_spec(self, **more: Any) -> Json | None:
+        """None without --repo, when the agent serves the cluster's GitSources only."""
+        spec = self.spec(**more)
+        if spec and not self.repo:
+            raise PermanentError("Flags that describe a source need --repo as well.")
+        return spec or None
+
+
+_USUAL = Settings()
+
+
+def _usual(name: str) -> str:
+    value: timedelta = getattr(_USUAL, name)
+    return format_duration(value)
+
+
+@dataclass(frozen=True)
+class AgentFlags:
+    no_leader_elect: Annotated[
+        bool,
+        flag(
+            "Do not take the Lease. Never run two such agents.",
+            "--no-leader-elect",
+            panel="Cluster",
+        ),
+    ] = False
+    allow_host: Annotated[
+        list[str] | None, flag("A host that tenants may name, or *.domain.", panel="Cluster")
+    ] = None
+    identity_locking: Annotated[
+        bool,
+        flag(
+            "One author's edit waits for another's to finish.",
+            "--identity-locking",
+            panel="Brokers",
+        ),
+    ] = False
+    rotation_overlap: Annotated[
+        str, duration_flag("How long replaced credentials keep working.", "Brokers")
+    ] = _usual("rotation_overlap")
+    min_backoff: Annotated[
+        str, duration_flag("The first wait before a retry or a poll.", "Brokers", allow_zero=False)
+    ] = _usual("min_backoff")
+    max_backoff: Annotated[
+        str, duration_flag("The longest wait before a retry.", "Brokers", allow_zero=False)
+    ] = _usual("max_backoff")
+    retry_deadline: Annotated[
+        str,
+        duration_flag("When to give up retrying, except removals.", "Brokers", allow_zero=False),
+    ] = _usual("retry_deadline")
+    polling_limit: Annotated[
+        str,
+        duration_flag("When an asynchronous operation has failed.", "Brokers", allow_zero=False),
+    ] = _usual("polling_limit")
+    relist_interval: Annotated[
+        str, duration_flag("How often catalogs are fetched.", "Brokers", allow_zero=False)
+    ] = _usual("relist_interval")
+
+    def settings(self) -> Settings:
+        return Settings(
+            min_backoff=parse_duration(self.min_backoff),
+            max_backoff=parse_duration(self.max_backoff),
+            retry_deadline=parse_duration(self.retry_deadline),
+            polling_limit=parse_duration(self.polling_limit),
+            relist_interval=parse_duration(self.relist_interval),
+            rotation_overlap=parse_duration(self.rotation_overlap),
+            identity_locking=self.identity_locking,
+            allowed_hosts=tuple(
+                host for each in self.allow_host or () for host in each.replace(",", " ").split()
+            ),
+        )

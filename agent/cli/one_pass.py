@@ -1,0 +1,86 @@
+"""Watches over one sync: shows its progress, and ends it once nothing more can happen in time."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from rich.console import Console
+
+from agent.app import Agent
+from agent.core import indexes
+from agent.core.conditions import standing_of
+from agent.core.replies import CHANGE
+from agent.loops.runtime import Observer
+from agent.model import kinds, names
+from agent.model.calls import Call, Reply
+from agent.model.objects import Key, annotations_of, is_released, key_of, uid_of
+from agent.model.plans import Change, SyncOutcome
+from agent.model.standings import Progress, Standing
+from agent.report.outcome import progress_text
+
+_LOOK_EVERY = 0.05
+
+
+class OnePass(Observer):
+    def __init__(self, timeout: timedelta, *, whole_cluster: bool) -> None:
+        self._timeout, self._deadline = timeout, datetime.now(UTC) + timeout
+        self._whole_cluster = whole_cluster
+        self._agent: Agent | None = None
+        self._applied: dict[Key, Change] = {}
+        self._calls: list[str] = []
+        self._finished = False
+
+    def applied(self, change: Change) -> None:
+        self._applied.setdefault(change.key, change)
+
+    def called(self, call: Call, reply: Reply, seconds: float) -> None:
+        if call.name in CHANGE:
+            self._calls.append(call.name)
+
+    async def run(self, serving: Awaitable[None]) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(serving, self._timeout.total_seconds())
+
+    async def supervise(self, agent: Agent) -> None:
+        self._agent, console = agent, Console(stderr=True)
+        with console.status("Fetching") as display:
+            while agent.is_busy or self._something_is_due(agent):
+                if console.is_terminal:
+                    display.update(progress_text(len(self._applied), self._own_unsettled(agent)))
+                await asyncio.sleep(_LOOK_EVERY)
+        self._finished = True
+
+    def _something_is_due(self, agent: Agent) -> bool:
+        times = [loop.due for loop in agent.sources.loops.values()]
+        times += [
+            s.until for s in self._unsettled(agent).values() if s.progress is Progress.WORKING
+        ]
+        return any(time and time < self._deadline for time in times)
+
+    def _own_unsettled(self, agent: Agent) -> dict[Key, Standing]:
+        loops = agent.sources.loops.values()
+        return {key: standing for loop in loops for key, standing in loop.unsettled.items()}
+
+    def _unsettled(self, agent: Agent) -> dict[Key, Standing]:
+        store = agent.runtime.cache.store
+        records = store.find(indexes.of_kind(kinds.RETAINED))
+        others = [r for r in records if annotations_of(r).get(names.DEPROVISION) == uid_of(r)]
+        for kind in kinds.DECLARABLE_KINDS if self._whole_cluster else ():
+            others += (obj for obj in store.find(indexes.of_kind(kind)) if not is_released(obj))
+        standings = {key_of(obj): standing_of(obj) for obj in others}
+        unsettled = {k: each for k, each in standings.items() if each.progress is not Progress.DONE}
+        return unsettled | self._own_unsettled(agent)
+
+    def outcome(self) -> SyncOutcome:
+        if self._agent is None:
+            return SyncOutcome(started=False, timed_out=True)
+        loops = self._agent.sources.loops
+        return SyncOutcome(
+            timed_out=not self._finished,
+            sources={key: loop.standing for key, loop in loops.items()},
+            plans=tuple(loop.plan for loop in loops.values() if loop.plan and not loop.failure),
+            applied=tuple(self._applied.values()),
+            calls=tuple(self._calls),
+            unsettled=self._unsettled(self._agent),
+        )

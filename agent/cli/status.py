@@ -1,0 +1,67 @@
+"""`brokersync status`."""
+
+import json
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from agent.cli.flags import ClusterFlags, Output, TextOrJson, flag, grouped
+from agent.model import kinds
+
+
+@grouped
+def status(
+    where: ClusterFlags,
+    namespace: Annotated[str | None, flag("Only this namespace.", "--namespace", "-n")] = None,
+    watch: Annotated[bool, flag("Keep it up to date until Ctrl-C.", "--watch", "-w")] = False,
+    output: Output = TextOrJson.TEXT,
+) -> None:
+    """Show sources, holds, brokers, instances, bindings, and what is retained."""
+    import asyncio
+
+    from rich.console import Console
+    from rich.live import Live
+
+    from agent import app
+    from agent.cli.logs import log_as_text
+    from agent.kube.cache import Cache
+    from agent.report.overview import overview_json, overview_tables
+
+    log_as_text()
+    console = Console()
+
+    async def main() -> None:
+        async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
+            cache = Cache(cluster.api)
+            await cache.fill((*kinds.DECLARABLE_KINDS, kinds.SOURCE, kinds.RETAINED))
+            if watch:
+                await asyncio.gather(cache.follow(), follow(cache))
+            else:
+                show(overview_json(cache.store, namespace))
+
+    def show(overview: dict[str, list[dict[str, object]]]) -> None:
+        if output is TextOrJson.JSON:
+            typer.echo(json.dumps(overview, indent=None if watch else 2))
+        else:
+            # In a pipe, a line is never folded.
+            wide = console if console.is_terminal else Console(width=10_000)
+            wide.print(overview_tables(overview))
+
+    async def follow(cache: Cache) -> None:
+        changed, shown = asyncio.Event(), None
+        cache.store.listeners.append(lambda *_: changed.set())
+        redraws = console.is_terminal and output is TextOrJson.TEXT
+        with Live(console=console if redraws else Console(quiet=True), auto_refresh=False) as live:
+            while True:
+                if (overview := overview_json(cache.store, namespace)) != shown:
+                    live.update(overview_tables(overview), refresh=True) if redraws else show(
+                        overview
+                    )
+                    shown = overview
+                await changed.wait()
+                await asyncio.sleep(0.2)
+                changed.clear()
+
+    with suppress(app.StoppedError):
+        app.run_until_signalled(main())

@@ -1,0 +1,62 @@
+"""`brokersync sync`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from agent.cli.flags import (
+    AgentFlags,
+    ClusterFlags,
+    Output,
+    SourceFlags,
+    TextOrJson,
+    duration_flag,
+    grouped,
+)
+from agent.model.times import parse_duration
+
+
+@grouped
+def sync(
+    source: SourceFlags,
+    where: ClusterFlags,
+    flags: AgentFlags,
+    timeout: Annotated[str, duration_flag("When to stop waiting.", allow_zero=False)] = "10m",
+    output: Output = TextOrJson.TEXT,
+) -> None:
+    """Sync once, through to the brokers. Exits 0 if converged, 1 if not yet, 2 on an error."""
+    from agent import app
+    from agent.cli.logs import log_as_text
+    from agent.cli.one_pass import OnePass
+    from agent.report.outcome import outcome_json, outcome_lines
+
+    log_as_text(with_calls=False)
+    spec = source.own_spec()
+    one_pass = OnePass(parse_duration(timeout), whole_cluster=spec is None)
+
+    async def main() -> None:
+        async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
+            await one_pass.run(
+                app.serve(
+                    cluster,
+                    flags.settings(),
+                    app.OwnSource(source.name, spec) if spec else None,
+                    one_pass.supervise,
+                    scheduled=False,
+                    leader_elect=not flags.no_leader_elect,
+                    observers=(one_pass,),
+                )
+            )
+
+    try:
+        app.run_until_signalled(main())
+    except app.StoppedError as stopped:
+        typer.echo(str(stopped), err=True)
+        raise typer.Exit(1) from None
+    outcome = one_pass.outcome()
+    if output is TextOrJson.JSON:
+        typer.echo(json.dumps(outcome_json(outcome), indent=2))
+    else:
+        typer.echo("\n".join(outcome_lines(outcome)))
+    raise typer.Exit(outcome.exit_code)

@@ -1,0 +1,106 @@
+"""The Git side of one source. All of it blocks, so it runs on that source's own thread."""
+
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from agent.core.addresses import same_repository
+from agent.core.source import history
+from agent.core.source.survey import Survey
+from agent.git.mirror import Mirror
+from agent.loops.reading import Reader
+from agent.model.commits import Commit, GitAccess
+from agent.model.declarations import Reading, Tree
+from agent.model.errors import PermanentError
+from agent.model.objects import Json, Key, key_of
+from agent.model.sources import Snapshot, Source, Trace
+
+
+class Checkout:
+    def __init__(self, source: Source, url: str, cache: Path) -> None:
+        """`url` is the source's repository, with any credentials that came with it."""
+        self._source = source
+        self._mirror = Mirror(url, cache)
+        self._reader = Reader(source.default_namespace)
+        self._tree: Tree = {}
+        self._traces: dict[Key, Trace] = {}
+        self._claims: dict[Source, frozenset[Key]] = {}
+        self.head: Commit | None = None
+        self.reading = Reading()
+
+    def serves(self, source: Source) -> bool:
+        def place(each: Source) -> tuple[str, ...]:
+            return each.repository, each.ref, each.path, each.default_namespace, each.verify_secret
+
+        return place(source) == place(self._source)
+
+    def refresh(self, access: GitAccess) -> bool:
+        """Fetches, and reads the commit if it is new. On a failure, the last reading stays."""
+        head = self._mirror.fetch(self._source.ref, access)
+        if self.head == head and self.reading.complete:
+            return False
+        tree = self._mirror.tree(head.sha)
+        reading = self._reader.read(tree, self._source.path)
+        is_new = (head, reading) != (self.head, self.reading)
+        self.head, self._tree, self.reading = head, tree, reading
+        if is_new:
+            self._traces, self._claims = {}, {}
+        return is_new
+
+    def snapshot(self, survey: Survey, baseline: Json, others: Iterable[Source]) -> Snapshot:
+        """Asks the history only about what the survey has found to differ."""
+        assert self.head
+        leaving = {key_of(obj) for obj in survey.leaving}
+        self._trace(self.head, survey, leaving)
+        snapshot = Snapshot(self.reading, self.head.sha, traces=dict(self._traces))
+        if not leaving:
+            return snapshot
+        snapshot = replace(snapshot, claimed=self._claimed(leaving, others))
+        last = baseline.get("revision", self.head.sha)
+        if last == self.head.sha:
+            return snapshot
+        if not self._mirror.is_ancestor(last, self.head.sha):
+            return replace(snapshot, rewritten=True)
+        hidden = history.hidden(
+            self._mirror.tree(last),
+            self._tree,
+            self.reading.files,
+            lambda _, file: self._reader.declarations_in_any(file),
+            leaving,
+        )
+        return replace(snapshot, hidden=hidden)
+
+    def _trace(self, head: Commit, survey: Survey, leaving: set[Key]) -> None:
+        present = {each.key: each for each in survey.changed if each.key not in self._traces}
+        absent = leaving - self._traces.keys()
+        if not present and not absent:
+            return
+        path = self._source.path
+        inside = all(file == path or file.startswith(f"{path}/") for file in self.reading.files)
+        with closing(self._mirror.history(head.sha, path if inside else "")) as commits:
+            parse = self._reader.declarations_in
+            self._traces |= history.trace(head, commits, parse, present, absent)
+
+    def _claimed(self, leaving: set[Key], others: Iterable[Source]) -> dict[Key, Key]:
+        """What this commit declares under other sources' paths, even if they have not seen it."""
+        claimed: dict[Key, Key] = {}
+        for other in others:
+            own = self._source
+            if other.ref == own.ref and same_repository(other.repository, own.repository):
+                claimed |= dict.fromkeys(leaving & self._declared_by(other), other.key)
+        return claimed
+
+    def _declared_by(self, other: Source) -> frozenset[Key]:
+        if other not in self._claims:
+            reading = Reading()
+            with suppress(PermanentError):  # Its path does not exist.
+                reading = Reader(other.default_namespace).read(self._tree, other.path)
+            self._claims[other] = reading.frozen.union(reading.declarations)
+        return self._claims[other]
+
+    def interrupt(self) -> None:
+        self._mirror.interrupt()
+
+    def close(self) -> None:
+        self._mirror.close()

@@ -1,0 +1,259 @@
+"""Performs the steps that a pure decision asks for. One driver serves every kind.
+
+The order is the point: the intent is stored by a conditional write, then the broker is called, then
+the reply is stored, for as many tries as that takes.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Final, assert_never
+
+from agent.core import indexes
+from agent.core.backoff import retry_gap
+from agent.core.conditions import conditions_only
+from agent.core.context import Context
+from agent.core.indexes import Term
+from agent.core.lifecycle.binding_ids import ids_of
+from agent.core.store import RecordingView
+from agent.loops.queue import Dependencies, Lanes, WorkQueue
+from agent.loops.reads import Reads, RecentSecrets
+from agent.loops.runtime import Runtime
+from agent.model.calls import Call, Endpoint
+from agent.model.errors import PermanentError, StaleError, TransientError
+from agent.model.kinds import Kind
+from agent.model.objects import Json, Key, key_of
+from agent.model.standings import Progress, Standing
+from agent.model.steps import Answer, Ask, Delete, Read, Rest, Save, Send, Several, Step, Write
+
+_MOST_STEPS: Final = 500  # In one run. More means that a write does not take, and must not spin.
+_LONGEST_PAUSE: Final = 15  # Seconds, while the API server is in trouble.
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    kinds: tuple[Kind, ...]
+    decide: Callable[[Json, Context, datetime], Step]
+    conclude: Callable[[Json, Answer, Context, datetime], Step]
+    lane: Callable[[Json], Key] = key_of  # Objects in one lane are worked on one at a time.
+
+
+class Driver:
+    def __init__(self, rules: Rules, runtime: Runtime) -> None:
+        self._rules, self._runtime = rules, runtime
+        self._cache, self._store = runtime.cache, runtime.cache.store
+        self._kinds = {kind.name for kind in rules.kinds}
+        self.queue = WorkQueue(self._work_on)
+        self._dependencies = Dependencies()
+        self._lanes = Lanes()
+        self._secrets = RecentSecrets()
+        self._slots: dict[tuple[Key, int], asyncio.Semaphore] = {}
+        self._failures: dict[Key, int] = {}
+        self._interrupted: set[Key] = set()  # By a transient failure.
+        self._calls_under_way = 0
+        self._draining = False
+        self._store.listeners.append(self._on_change)
+        for kind in rules.kinds:
+            for obj in self._store.find(indexes.of_kind(kind)):
+                self.queue.add(key_of(obj))
+
+    @property
+    def is_busy(self) -> bool:
+        """False once every object rests, for good or until a time that its status gives."""
+        return bool(self.queue or self._interrupted)
+
+    async def run(self) -> None:
+        await self.queue.run()
+
+    async def drain(self) -> None:
+        """Starts no further call, and waits until the replies to those under way are stored."""
+        self._draining = True
+        while self._calls_under_way:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    def _on_change(self, key: Key, _: Json | None, __: Json | None, terms: set[Term]) -> None:
+        if key.kind in self._kinds:
+            self.queue.add(key)
+        for reader in self._dependencies.readers_of({key, *terms}):
+            self.queue.add(reader)
+
+    async def _work_on(self, key: Key) -> None:
+        self._dependencies.set(key, ())
+        self._interrupted.discard(key)
+        obj = self._store.get(key)
+        try:
+            if obj:
+                async with self._lanes.hold(self._rules.lane(obj)):
+                    await self._reconcile(key, self._rules.lane(obj))
+            self._failures.pop(key, None)
+        except Exception as error:  # Even a bug must stop only the object that it is about.
+            self._runtime.observer.failed(key, error)
+            if isinstance(error, TransientError):
+                self._interrupted.add(key)
+            else:
+                await self._show_refusal(key, error)
+            self._failures[key] = self._failures.get(key, 0) + 1
+            self.queue.caught_up(key)
+            self.queue.add_after(key, self._pause(self._failures[key]))
+
+    async def _reconcile(self, key: Key, lane: Key) -> None:
+        reads = Reads(self._cache, self._secrets)
+        slot: asyncio.Semaphore | None = None
+        try:
+            for _ in range(_MOST_STEPS):
+                obj = self._store.get(key)
+                if obj is None or self._draining:
+                    return
+                if self._rules.lane(obj) != lane:
+                    self.queue.add(key)
+                    return
+                view, now = RecordingView(self._store), self._runtime.now()
+                step = self._rules.decide(obj, self._context(view, reads), now)
+                self.queue.caught_up(key)
+                if isinstance(step, Rest):
+                    self._rest(key, step, view.reads)
+                    return
+                if not isinstance(step, Send | Ask):
+                    with suppress(StaleError):
+                        await self._perform(step, reads)
+                    continue
+                if slot is not (needed := self._slots_of(step.call.endpoint)):
+                    _release(slot)
+                    slot, waited = None, needed.locked()
+                    await needed.acquire()
+                    slot = needed
+                    if waited:  # The decision has aged.
+                        reads.forget()
+                        continue
+                await self._exchange(obj, step, reads)
+                _release(slot)
+                slot = None
+                reads.forget()
+            raise TransientError(f"{key} does not settle. Are the CRDs up to date?")
+        finally:
+            _release(slot)
+
+    def _slots_of(self, endpoint: Endpoint) -> asyncio.Semaphore:
+        """Each broker has its own, so that one that hangs delays no other."""
+        limit = endpoint.options.concurrency
+        if (endpoint.broker, limit) not in self._slots:
+            self._slots[endpoint.broker, limit] = asyncio.Semaphore(limit)
+        return self._slots[endpoint.broker, limit]
+
+    def _rest(self, key: Key, step: Rest, reads: set[Term]) -> None:
+        self._dependencies.set(key, reads)
+        if step.until:
+            self.queue.add_after(key, (step.until - self._runtime.now()).total_seconds() + 0.001)
+
+    async def _exchange(self, obj: Json, step: Send | Ask, reads: Reads) -> None:
+        self._calls_under_way += 1
+        try:
+            if isinstance(step, Send):
+                obj = await self._save(step.intent)
+            await self._store_reply(await self._call(obj, step.call), reads)
+        except StaleError:
+            pass  # The intent was not stored, so nothing was sent.
+        finally:
+            self._calls_under_way -= 1
+
+    async def _call(self, asked: Json, call: Call) -> Answer:
+        runtime = self._runtime
+        if not runtime.is_leader():
+            raise TransientError("This agent does not hold the Lease, so it calls no broker.")
+        started = runtime.now()
+        reply = await runtime.call_broker(call)
+        runtime.observer.called(call, reply, (runtime.now() - started).total_seconds())
+        return Answer(asked, call, reply)
+
+    async def _store_reply(self, answer: Answer, reads: Reads) -> None:
+        """Read, edit, retry: neither a conflict nor an outage may lose a reply."""
+        key, outages, steps = key_of(answer.asked), 0, 0
+        while (obj := self._store.get(key)) and (steps := steps + 1) < _MOST_STEPS:
+            context = self._context(RecordingView(self._store), reads)
+            step = self._rules.conclude(obj, answer, context, self._runtime.now())
+            if isinstance(step, Rest | Send | Ask):
+                return
+            try:
+                await self._perform(step, reads)
+            except StaleError:
+                continue
+            except TransientError as error:
+                self._runtime.observer.failed(key, error)
+                await asyncio.sleep(self._pause(outages := outages + 1))
+                steps -= 1
+            except PermanentError as error:
+                if answer.refusal or isinstance(step, Save):
+                    raise
+                answer = replace(answer, refusal=str(error))
+            else:
+                if isinstance(step, Save):
+                    return
+
+    async def _perform(self, step: Read | Write | Delete | Save | Several, reads: Reads) -> None:
+        match step:
+            case Read(key):
+                await reads.fetch(key)
+            case Write(obj, mints):
+                if mints:
+                    self._runtime.minted.add((key_of(obj), mints))
+                reads.note(key_of(obj), await self._cache.write(obj))
+            case Delete(obj):
+                await self._cache.delete(obj)
+            case Save(obj):
+                await self._save(obj)
+            case Several(writes):
+                await self._perform_all(writes, reads)
+            case _:
+                assert_never(step)
+
+    async def _perform_all(self, writes: tuple[Write | Delete | Save, ...], reads: Reads) -> None:
+        refusal = None
+        for write in writes:
+            try:
+                await self._perform(write, reads)
+            except PermanentError as error:
+                refusal = refusal or error
+        if refusal:
+            raise refusal
+
+    async def _save(self, obj: Json) -> Json:
+        key = key_of(obj)
+        before = self._store.get(key) or obj
+        saved = await self._cache.write_status(obj)
+        ids = ids_of(saved)  # From here on, the status says whether they are minted.
+        self._runtime.minted.difference_update({(key, ids.current), (key, ids.next)})
+        self._runtime.observer.status_changed(before, saved)
+        return saved
+
+    async def _show_refusal(self, key: Key, error: Exception) -> None:
+        standing = Standing(Progress.STALLED, "RefusedByCluster", str(error))
+        if not isinstance(error, PermanentError):
+            message = "The agent has met a bug of its own; its log has the details"
+            standing = Standing(Progress.STALLED, "InternalError", message)
+        obj = self._store.get(key)
+        if obj and isinstance(step := conditions_only(obj, standing, self._runtime.now()), Save):
+            with suppress(PermanentError, TransientError):
+                await self._cache.write_status(step.obj)
+
+    def _context(self, view: RecordingView, reads: Reads) -> Context:
+        runtime = self._runtime
+        return Context(
+            view,
+            runtime.settings,
+            runtime.installation,
+            reads,
+            runtime.minted,
+            runtime.new_id(),
+            runtime.rng.random(),
+        )
+
+    def _pause(self, failures: int) -> float:
+        gap = retry_gap(self._runtime.settings, failures, self._runtime.rng.random())
+        return min(gap.total_seconds(), _LONGEST_PAUSE)
+
+
+def _release(slot: asyncio.Semaphore | None) -> None:
+    if slot:
+        slot.release()

@@ -1,0 +1,76 @@
+"""What the loops share. The simulation swaps in a virtual clock and models of the rest."""
+
+import asyncio
+import random
+import uuid
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from agent.kube.cache import Cache
+from agent.model.calls import Call, Reply
+from agent.model.objects import Json, Key
+from agent.model.plans import Change
+from agent.model.settings import Installation, Settings
+
+_T = TypeVar("_T")
+
+
+class Observer:
+    """Told of what happens, for logs, Events and metrics. This one does nothing with it."""
+
+    def status_changed(self, before: Json, after: Json) -> None:
+        """The agent has written a status."""
+
+    def applied(self, change: Change) -> None:
+        """A source has made the writes of a change."""
+
+    def called(self, call: Call, reply: Reply, seconds: float) -> None:
+        """A broker has answered, or has not."""
+
+    def failed(self, key: Key, error: Exception) -> None:
+        """The work on one object raised, and is going to be tried again."""
+
+
+class Observers(Observer):
+    def __init__(self, *observers: Observer) -> None:
+        self._all = observers
+
+    def status_changed(self, before: Json, after: Json) -> None:
+        for observer in self._all:
+            observer.status_changed(before, after)
+
+    def applied(self, change: Change) -> None:
+        for observer in self._all:
+            observer.applied(change)
+
+    def called(self, call: Call, reply: Reply, seconds: float) -> None:
+        for observer in self._all:
+            observer.called(call, reply, seconds)
+
+    def failed(self, key: Key, error: Exception) -> None:
+        for observer in self._all:
+            observer.failed(key, error)
+
+
+@dataclass
+class Runtime:
+    cache: Cache
+    call_broker: Callable[[Call], Awaitable[Reply]]
+    settings: Settings
+    installation: Installation
+    observer: Observer = field(default_factory=Observer)
+    is_leader: Callable[[], bool] = lambda: True
+    now: Callable[[], datetime] = lambda: datetime.now(UTC)
+    rng: random.Random = field(default_factory=random.SystemRandom)
+    # IDs made by this process, with the object that each is for, until its status records that.
+    minted: set[tuple[Key, str]] = field(default_factory=set)
+
+    def new_id(self) -> str:
+        return str(uuid.UUID(int=self.rng.getrandbits(128), version=4))
+
+    async def off_loop(self, thread: Executor, work: Callable[[], _T]) -> _T:
+        """For Git and for parsing, which would hold up the watches and the Lease."""
+        return await asyncio.get_running_loop().run_in_executor(thread, work)

@@ -1,0 +1,108 @@
+"""Keeps one source loop, and its schedule, for each GitSource."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from apscheduler.jobstores.base import JobLookupError
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from agent.core import indexes
+from agent.core.indexes import Term
+from agent.core.source.spec import source_from
+from agent.loops.checkout import Checkout
+from agent.loops.planning import git_cache
+from agent.loops.runtime import Runtime
+from agent.loops.schedules import trigger_for
+from agent.loops.source import SourceLoop
+from agent.model import kinds, names
+from agent.model.errors import PermanentError
+from agent.model.objects import Json, Key, annotations_of, generation_of, key_of, uid_of
+from agent.model.sources import Source
+
+
+class Sources:
+    def __init__(
+        self,
+        runtime: Runtime,
+        *,
+        scheduled: bool,
+        serves: Callable[[Key], bool],
+        urls: Mapping[tuple[Key, str], str],
+    ) -> None:
+        """`urls` maps a source and its stored repository to a URL with credentials in it."""
+        self.loops: dict[Key, SourceLoop] = {}
+        self._runtime, self._serves, self._urls = runtime, serves, urls
+        self._scheduler = AsyncIOScheduler(timezone="UTC") if scheduled else None
+        self._tasks: dict[Key, asyncio.Task[None]] = {}
+        self._group = asyncio.TaskGroup()
+        self._started = False
+
+    @property
+    def is_busy(self) -> bool:
+        return not self._started or any(loop.is_busy for loop in self.loops.values())
+
+    async def run(self) -> None:
+        store = self._runtime.cache.store
+        if self._scheduler:
+            self._scheduler.start()
+        try:
+            async with self._group:
+                store.listeners.append(self._on_change)
+                for stored in store.find(indexes.of_kind(kinds.SOURCE)):
+                    self._on_source(key_of(stored), None, stored)
+                self._started = True
+                try:
+                    await asyncio.Future()
+                finally:
+                    store.listeners.remove(self._on_change)
+        finally:
+            if self._scheduler:
+                self._scheduler.shutdown(wait=False)
+
+    def _on_change(
+        self, key: Key, before: Json | None, after: Json | None, terms: set[Term]
+    ) -> None:
+        if key.kind == kinds.SOURCE.name:
+            self._on_source(key, before, after)
+        for loop in self.loops.values():
+            loop.notice(key, before, after, terms)
+
+    def _on_source(self, key: Key, before: Json | None, after: Json | None) -> None:
+        if not self._serves(key) or _poll_mark(before) == _poll_mark(after):
+            return
+        if self._scheduler:
+            with suppress(JobLookupError):
+                self._scheduler.remove_job(key.path)
+        if after is None:  # Its objects stay as they are.
+            del self.loops[key]
+            self._tasks.pop(key).cancel()
+            return
+        if key not in self.loops:
+            self.loops[key] = SourceLoop(key, self._runtime, self._open_checkout)
+            self._tasks[key] = self._group.create_task(self.loops[key].run())
+        self.loops[key].poll()
+        self._schedule(after)
+
+    def _schedule(self, stored: Json) -> None:
+        key = key_of(stored)
+
+        async def poll() -> None:  # A coroutine, so that the scheduler needs no thread.
+            if loop := self.loops.get(key):
+                loop.poll()
+
+        if self._scheduler:
+            with suppress(PermanentError):  # The loop reports it.
+                trigger = trigger_for(source_from(stored, self._runtime.settings))
+                self._scheduler.add_job(poll, trigger, id=key.path, misfire_grace_time=None)
+
+    def _open_checkout(self, source: Source) -> Checkout:
+        url = self._urls.get((source.key, source.repository), source.repository)
+        return Checkout(source, url, git_cache())
+
+
+def _poll_mark(stored: Json | None) -> object:
+    """Changes whenever the source should be fetched at once."""
+    if stored is None:
+        return None
+    return uid_of(stored), generation_of(stored), annotations_of(stored).get(names.SYNC_REQUEST)

@@ -1,0 +1,98 @@
+"""The progress and the result of a sync."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Final
+
+from rich.text import Text
+
+from agent.model.objects import Json, Key
+from agent.model.plans import SyncOutcome
+from agent.model.standings import Standing
+from agent.report.plain import plain
+from agent.report.plan_json import change_json, hold_json
+from agent.report.problems import problem_json, problem_text
+
+_MOST_LISTED: Final = 20
+_VERDICTS: Final = ("Converged", "Not converged yet", "Failed")
+
+
+def progress_text(applied: int, unsettled: Mapping[Key, Standing]) -> Text:
+    text = Text(f"Syncing: {applied} change(s) applied, {len(unsettled)} object(s) under way")
+    for key, standing in list(unsettled.items())[:8]:
+        text.append(f"\n  {key}: {plain(standing.message)}", style="dim")
+    return text
+
+
+def outcome_json(outcome: SyncOutcome) -> Json:
+    def standing_json(key: Key, standing: Standing) -> Json:
+        state = standing.progress.name.lower()
+        return {
+            **key._asdict(),
+            "state": state,
+            "reason": standing.reason,
+            "message": standing.message,
+        }
+
+    revisions = {plan.source: plan.revision for plan in outcome.plans}
+    return {
+        "converged": outcome.exit_code == 0,
+        "sources": [
+            standing_json(key, standing) | {"revision": revisions.get(key, "")}
+            for key, standing in outcome.sources.items()
+        ],
+        "changes": [change_json(change) for change in outcome.applied],
+        "calls": dict(Counter(outcome.calls)),
+        "unfinished": [standing_json(*each) for each in sorted(outcome.unsettled.items())],
+        "problems": [problem_json(each) for plan in outcome.plans for each in plan.problems],
+        "holds": [hold_json(hold) for plan in outcome.plans for hold in plan.open_holds],
+    }
+
+
+def outcome_lines(outcome: SyncOutcome) -> Iterator[str]:
+    if not outcome.started:
+        yield (
+            "Not converged yet: the time ran out before this sync could start. "
+            "If `brokersync run` holds the Lease, it is doing the work; else raise --timeout."
+        )
+        return
+    yield from _listed([f"{change.action}: {change.key}" for change in outcome.applied])
+    for plan in outcome.plans:
+        yield from map(problem_text, plan.problems)
+        waiting = [change for change in plan.changes if change.waits_for]
+        yield from _listed([f"waiting: {each.key}, for {each.waits_for}" for each in waiting])
+        for hold in plan.open_holds:
+            yield plain(f"held: {hold.cause}.")
+            yield from _listed([f"  would delete {key}" for key, _ in hold.leaving])
+            yield plain(f"  {hold.remedy}")
+    yield from _listed(
+        [
+            f"{s.progress.name.lower()}: {key}: {s.message}"
+            for key, s in sorted(outcome.unsettled.items())
+        ]
+    )
+    yield plain(_verdict(outcome))
+
+
+def _listed(lines: list[str]) -> Iterator[str]:
+    yield from map(plain, lines[:_MOST_LISTED])
+    if len(lines) > _MOST_LISTED:
+        yield f"… and {len(lines) - _MOST_LISTED} more"
+
+
+def _verdict(outcome: SyncOutcome) -> str:
+    unread = [
+        s.message
+        for s in outcome.sources.values()
+        if s.reason in ("SourceUnreadable", "SyncFailed")
+    ]
+    if unread:
+        return f"Failed: {' '.join(unread)}"
+    suspended = [str(key) for key, s in outcome.sources.items() if s.reason == "Suspended"]
+    commits = ", ".join(plan.revision[:7] for plan in outcome.plans)
+    calls = ", ".join(f"{count} {name}" for name, count in Counter(outcome.calls).items())
+    text = _VERDICTS[outcome.exit_code] + (f" at {commits}" if commits else "")
+    text += f": {len(outcome.applied)} change(s) applied; broker calls: {calls or 'none'}."
+    if suspended:
+        text += f" Suspended: {', '.join(suspended)}."
+    return text + (" The next sync resumes." if outcome.exit_code == 1 else "")

@@ -1,0 +1,160 @@
+"""The state of a cluster, for `brokersync status`."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from agent.core import indexes
+from agent.core.addresses import without_credentials
+from agent.core.catalog.offerings import selector_of
+from agent.core.conditions import standing_of
+from agent.core.lifecycle.credentials import secret_key
+from agent.core.lifecycle.relatives import instance_key
+from agent.core.ownership import owner_of
+from agent.core.source.holds import stored_holds
+from agent.core.store import View
+from agent.model import kinds
+from agent.model.objects import Json, key_of, spec_of, status_of
+from agent.model.standings import Progress
+from agent.report.plain import plain
+from agent.report.plan_json import hold_json
+
+_STATES: Final = {
+    Progress.DONE: ("ready", "green"),
+    Progress.WORKING: ("working", "yellow"),
+    Progress.STALLED: ("stalled", "red"),
+    Progress.FAILED: ("failed", "red"),
+}
+_COLUMNS: Final = {
+    "sources": ("repository", "revision", "state", "message"),
+    "brokers": ("url", "state", "message"),
+    "instances": ("class", "plan", "state", "message"),
+    "bindings": ("instance", "secret", "state", "message"),
+    "retained": ("instance", "broker", "plan", "externalID", "reason"),
+}
+
+
+def overview_json(view: View, namespace: str | None = None) -> dict[str, list[Json]]:
+    def each(*wanted: kinds.Kind) -> list[Json]:
+        objects = [obj for kind in wanted for obj in view.find(indexes.of_kind(kind))]
+        return sorted((obj for obj in objects if _concerns(obj, namespace)), key=key_of)
+
+    return {
+        "sources": [_source(obj) for obj in each(kinds.SOURCE)],
+        "brokers": [
+            _entry(obj, url=without_credentials(spec_of(obj).get("url", "")))
+            for obj in each(*kinds.BROKERS)
+        ],
+        "instances": [_instance(obj) for obj in each(kinds.INSTANCE)],
+        "bindings": [
+            _entry(obj, instance=instance_key(obj).name, secret=secret_key(obj).name)
+            for obj in each(kinds.BINDING)
+        ],
+        "retained": [_retained(obj) for obj in each(kinds.RETAINED)],
+    }
+
+
+def _concerns(obj: Json, namespace: str | None) -> bool:
+    home = key_of(obj).namespace or (spec_of(obj).get("origin") or {}).get("namespace")
+    return namespace is None or obj["kind"] == kinds.SOURCE.name or home in (None, namespace)
+
+
+def _entry(obj: Json, **fields: object) -> Json:
+    standing, owner = standing_of(obj), owner_of(obj)
+    return {
+        **key_of(obj)._asdict(),
+        **fields,
+        "source": owner.path if owner else "",
+        "state": _STATES[standing.progress][0],
+        "reason": standing.reason,
+        "message": standing.message,
+        "nextAttemptTime": status_of(obj).get("nextAttemptTime", ""),
+    }
+
+
+def _source(obj: Json) -> Json:
+    spec, status = spec_of(obj), status_of(obj)
+    entry = _entry(
+        obj,
+        repository=without_credentials(spec.get("repository", "")),
+        ref=spec.get("ref", ""),
+        path=spec.get("path", ""),
+        revision=status.get("revision", ""),
+        problems=status.get("problems", []),
+        holds=[hold_json(hold) for hold in stored_holds(obj) if not hold.approved],
+    )
+    del entry["source"]
+    return entry
+
+
+def _instance(obj: Json) -> Json:
+    selector, status = selector_of(obj), status_of(obj)
+    plan = (status.get("externalProperties") or {}).get(f"{selector.scope.plan_prefix}ExternalName")
+    entry = _entry(obj, plan=plan or selector.plan, externalID=spec_of(obj).get("externalID", ""))
+    entry["class"] = selector.class_
+    if (due := (status.get("pruneMark") or {}).get("deleteAfter")) and entry["state"] == "ready":
+        entry["message"] = f"Removed from Git, and deprovisioned at {due} unless that is reverted"
+    return entry
+
+
+def _retained(obj: Json) -> Json:
+    spec = spec_of(obj)
+    origin = spec.get("origin")
+    return {
+        **key_of(obj)._asdict(),
+        "instance": f"{origin['namespace']}/{origin['name']}" if origin else "",
+        **{name: spec.get(name, "") for name in ("broker", "plan", "externalID")},
+        "bindings": spec.get("bindings", []),
+        "reason": standing_of(obj).message if status_of(obj) else spec.get("reason", ""),
+    }
+
+
+def overview_tables(overview: dict[str, list[Json]]) -> RenderableType:
+    parts: list[RenderableType] = []
+    for section, entries in overview.items():
+        if entries:
+            parts += [
+                *([""] if parts else []),
+                _table(section, entries),
+                *_remarks(section, entries),
+            ]
+    return Group(*parts) if parts else Text("Nothing yet. Start with: brokersync sync --repo URL")
+
+
+def _table(section: str, entries: list[Json]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in (section, *_COLUMNS[section]):
+        table.add_column(title.replace("externalID", "id").upper(), overflow="fold")
+    for entry in entries:
+        name = "/".join(filter(None, (entry["namespace"], entry["name"])))
+        table.add_row(Text(plain(name)), *(_cell(entry, column) for column in _COLUMNS[section]))
+    return table
+
+
+def _cell(entry: Json, column: str) -> Text:
+    text = plain(str(entry[column]))
+    style = dict(_STATES.values()).get(text, "") if column == "state" else ""
+    return Text(text[:7] if column == "revision" else text, style=style)
+
+
+def _remarks(section: str, entries: list[Json]) -> Iterator[Text]:
+    if section == "retained":
+        yield Text(
+            "The broker still holds these. Declare one again to reattach it, "
+            "or run: brokersync deprovision NAME",
+            style="dim",
+        )
+    for source in entries if section == "sources" else ():
+        for each in source["problems"]:
+            place = f"{each['file']}:{each['line']}: " if each["file"] else ""
+            said = "; ".join(filter(None, (each["message"], each["suggestion"])))
+            style = "red" if each["severity"] == "error" else "yellow"
+            yield Text(plain(f"  {place}{each['severity']}: {said}"), style=style)
+        for hold in source["holds"]:
+            yield Text(plain(f"  Held ({hold['reason']}): {hold['message']}"), style="yellow")
+            for key in hold["leaving"]:
+                name = "/".join(filter(None, (key["namespace"], key["name"])))
+                yield Text(plain(f"    would delete {key['kind']} {name}"))
