@@ -7,6 +7,7 @@ import typer
 
 from agent.cli.crds import crds
 from agent.cli.diff import diff
+from agent.cli.retry import retry
 from agent.cli.run import run
 from agent.cli.status import status
 from agent.cli.sync import sync
@@ -21,6 +22,7 @@ COMMANDS = (
     sync,
     run,
     status,
+    retry,
 )
 
 

@@ -1,0 +1,49 @@
+"""`brokersync retry`."""
+
+import uuid
+from typing import TYPE_CHECKING, Final
+
+import typer
+
+from agent.cli import targets
+from agent.cli.flags import ClusterFlags, grouped
+from agent.core.conditions import standing_of
+from agent.model import kinds, names
+from agent.model.errors import PermanentError
+from agent.model.objects import Json, key_of, status_of
+from agent.model.standings import Progress
+
+if TYPE_CHECKING:
+    from agent.app import Cluster
+
+_KINDS: Final = (kinds.INSTANCE, kinds.BINDING, *kinds.BROKERS, kinds.RETAINED)
+
+
+@grouped
+def retry(target: targets.Target, where: ClusterFlags, namespace: targets.Namespace = None) -> None:
+    """Try a stalled object again now. For a broker, also fetch its catalog again."""
+
+    async def ask(cluster: "Cluster") -> None:
+        found = await targets.find_all(cluster.api, target, _KINDS, namespace or cluster.namespace)
+        for obj in _meant(target, found):
+            await targets.annotate(cluster.api, obj, {names.RETRY: uuid.uuid4().hex[:12]})
+            what = "fetch the catalog of" if kinds.KINDS[obj["kind"]] in kinds.BROKERS else "retry"
+            typer.echo(f"Asked the agent to {what} {key_of(obj)}.")
+
+    targets.on_cluster(where, ask)
+
+
+def _meant(target: str, found: list[Json]) -> list[Json]:
+    """An instance and its binding often share a name, which then means those in trouble."""
+    meant = found if len(found) == 1 else [obj for obj in found if _is_held_up(obj)]
+    if not meant:
+        raise PermanentError(
+            f"Nothing called `{target}` is stalled. "
+            f"To retry one all the same, write {targets.choices(found)}."
+        )
+    return meant
+
+
+def _is_held_up(obj: Json) -> bool:
+    backing_off = (status_of(obj).get("journal") or {}).get("setbacks")
+    return bool(backing_off) or standing_of(obj).progress in (Progress.STALLED, Progress.FAILED)

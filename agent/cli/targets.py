@@ -1,0 +1,131 @@
+"""How a command names an object, finds it, and leaves a request on it for the agent."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Final, NamedTuple, TypeVar
+
+import typer
+
+from agent.cli.flags import ClusterFlags, flag
+from agent.model import kinds
+from agent.model.errors import PermanentError, StaleError, TransientError
+from agent.model.kinds import Kind
+from agent.model.objects import Json, Key, key_of, spec_of, uid_of, with_annotations
+
+if TYPE_CHECKING:
+    from agent.app import Cluster
+    from agent.kube.api import Api
+
+_T = TypeVar("_T")
+_FORM: Final = "[KIND/][NAMESPACE/]NAME"
+_WRITE_TRIES: Final = 20
+_SHORT_NAMES: Final = {
+    "instance": (kinds.INSTANCE,),
+    "binding": (kinds.BINDING,),
+    "broker": kinds.BROKERS,
+    "retained": (kinds.RETAINED,),
+    "source": (kinds.SOURCE,),
+}
+
+Target = Annotated[
+    str, typer.Argument(metavar=_FORM, help="Such as orders, shop/orders or binding/shop/orders.")
+]
+Namespace = Annotated[
+    str | None,
+    flag("For a name that states none. By default the current one.", "--namespace", "-n"),
+]
+
+
+class _Reading(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str
+
+
+def on_cluster(where: ClusterFlags, work: Callable[["Cluster"], Awaitable[_T]]) -> _T:
+    from agent import app
+
+    async def main() -> _T:
+        async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
+            return await work(cluster)
+
+    return app.run_until_signalled(main())
+
+
+async def find_all(api: "Api", target: str, among: Sequence[Kind], namespace: str) -> list[Json]:
+    """Every object that the words could mean, and at least one. `namespace` is the default."""
+    readings = list(_readings(target, among, namespace))
+    found = {key_of(obj): obj for reading in readings for obj in await _look_up(api, reading)}
+    if not found:
+        *others, last = dict.fromkeys(kind.name for kind in among)
+        listed = f"{', '.join(others)} or {last}" if others else last
+        where = "" if "/" in target else f" in the namespace {namespace}"
+        raise PermanentError(
+            f"`{target}` names no {listed}{where}. "
+            f"Write {_FORM}; `brokersync status` lists what there is."
+        )
+    return list(found.values())
+
+
+async def find_one(api: "Api", target: str, among: Sequence[Kind], namespace: str) -> Json:
+    found = await find_all(api, target, among, namespace)
+    if len(found) > 1:
+        raise PermanentError(f"`{target}` is ambiguous. Write {choices(found)}.")
+    return found[0]
+
+
+def choices(objects: Sequence[Json]) -> str:
+    """The objects, in words that each mean only one of them."""
+    return " or ".join(f"{obj['kind'].lower()}/{key_of(obj).path}" for obj in objects)
+
+
+async def annotate(api: "Api", obj: Json, changes: dict[str, str | None]) -> Json:
+    """Sets annotations, or removes those that are None, on this very object and no namesake."""
+    key = key_of(obj)
+    for _ in range(_WRITE_TRIES):
+        try:
+            return await api.write(with_annotations(obj, changes))
+        except StaleError as error:
+            current = await api.get(key)
+            if current is None or uid_of(current) != uid_of(obj):
+                raise PermanentError(f"{key} was deleted meanwhile; nothing was done.") from error
+            obj = current
+    raise TransientError(f"{key} keeps changing, so nothing was done. Try again.")
+
+
+def _readings(target: str, among: Sequence[Kind], default: str) -> Iterator[_Reading]:
+    """`a/b` is read both ways, since a namespace may be called `broker`."""
+    first, _, rest = target.partition("/")
+    named = [kind for kind in among if _is_called(kind, first.lower())]
+    for path, candidates in ((target, among), (rest, named)):
+        *place, name = parts = path.split("/")
+        if len(place) > 1 or any(part in ("", ".", "..") for part in parts):
+            continue
+        for kind in candidates:
+            if kind.namespaced or kind is kinds.RETAINED:
+                yield _Reading(kind, place[0] if place else default, name)
+            elif not place:
+                yield _Reading(kind, "", name)
+
+
+def _is_called(kind: Kind, word: str) -> bool:
+    spellings = (kind.name.lower(), kind.plural, kind.crd_name, f"{kind.name.lower()}.{kind.group}")
+    return word in spellings or kind in _SHORT_NAMES.get(word.removesuffix("s"), ())
+
+
+async def _look_up(api: "Api", reading: _Reading) -> list[Json]:
+    kind, namespace, name = reading
+    if kind is not kinds.RETAINED:
+        obj = await api.get(Key(kind.name, namespace, name))
+        return [obj] if obj else []
+    # A record also answers to the name of the instance that it was.
+    records, _ = await api.list(kind)
+    return [
+        record
+        for record in records
+        if key_of(record).name == name or _origin(record) == (namespace, name)
+    ]
+
+
+def _origin(record: Json) -> tuple[str, str]:
+    origin = spec_of(record).get("origin") or {}
+    return origin.get("namespace", ""), origin.get("name", "")
