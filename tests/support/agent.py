@@ -10,6 +10,8 @@ from agent.sandbox.processes import Child
 from tests.support.repository import isolated_environ
 from tests.support.waiting import PATIENCE
 
+QUICK = ("--min-backoff", "50ms", "--max-backoff", "1s", "--rotation-overlap", "0")
+
 
 class Command:
     """One process of the agent, running or finished."""

@@ -48,6 +48,20 @@ class World:
     def source(self, name="default"):
         return self.cluster.get("GitSource", name, self.agent.namespace)
 
+    def source_condition(self, name="default"):
+        return self.cluster.condition("GitSource", name, "Ready", self.agent.namespace)
+
+    def wait_until_synced(self, commit, name="default"):
+        """Waits until a running agent has carried this commit through to the brokers."""
+        __tracebackhide__ = True
+
+        def synced():
+            status = self.source(name)["status"]
+            reasons = {each["type"]: each["reason"] for each in status["conditions"]}
+            return (status["revision"], reasons["Ready"]) == (commit, "Synced")
+
+        eventually(synced, describe=lambda: self.source(name))
+
     def wait_until_ready(self, kind, name, namespace=None):
         """Waits for a Ready that speaks of the object's current generation."""
         __tracebackhide__ = True
