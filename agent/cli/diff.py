@@ -1,6 +1,8 @@
 """`brokersync diff`."""
 
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +29,8 @@ def diff(
     from agent import app
     from agent.loops.dry_run import DryRun
     from agent.report.plan_json import plan_json
-    from agent.report.plan_text import plan_lines
+    from agent.report.plan_text import plan_text
+    from agent.report.review import review_of
 
     async def main() -> Plan:
         async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
@@ -48,5 +51,7 @@ def diff(
     if output is TextOrJson.JSON:
         typer.echo(json.dumps(plan_json(plan), indent=2))
     else:
-        typer.echo("\n".join(plan_lines(plan)))
+        wanted = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
+        colour = wanted and not os.environ.get("NO_COLOR")
+        typer.echo(plan_text(review_of(plan), colour=colour), color=colour)
     raise typer.Exit(2 if plan.errors else int(bool(plan.changes or plan.open_holds)))

@@ -2,10 +2,12 @@
 
 import asyncio
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from agent.core.context import Context
+from agent.core.source.links import links_around
 from agent.core.source.planner import plan
 from agent.core.source.scene import Scene
 from agent.core.source.spec import source_from
@@ -63,4 +65,5 @@ class DryRun:
         context = Context(self._cache.store, self._settings, installation, sees_secrets=False)
         source = source_from(stored, self._settings)
         scene = Scene(source, stored, snapshot, context, datetime.now(UTC))
-        return plan(scene, found, with_unfinished=True)
+        planned = plan(scene, found, with_unfinished=True)
+        return replace(planned, links=links_around(planned, scene.view))

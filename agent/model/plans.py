@@ -42,6 +42,7 @@ class Change:
     notes: tuple[str, ...] = ()
     plan_before: Json | None = None  # The ServicePlan objects of an instance.
     plan_after: Json | None = None
+    unchecked: tuple[str, ...] = ()  # What only the sync itself can find out.
 
 
 class HoldReason(StrEnum):
@@ -72,6 +73,9 @@ class Plan:
     holds: tuple[Hold, ...] = ()
     claims: tuple[Key, ...] = ()  # Declared here, but still another source's.
     complete: bool = True
+    # For reports: what surrounds the changes, from broker to instance to binding to Secret.
+    links: frozenset[tuple[Key, Key]] = frozenset()
+    unchecked: tuple[str, ...] = ()
 
     @property
     def errors(self) -> list[Problem]:

@@ -10,7 +10,7 @@ from agent.report.plain import plain
 def problem_text(problem: Problem) -> str:
     """One line, in the `file:line:` form that editors and terminals turn into a link."""
     place = f"{problem.file}:{problem.line}: " if problem.file else ""
-    return _inert(f"{place}{problem.severity}: {explanation(problem)}")
+    return inert(f"{place}{problem.severity}: {explanation(problem)}")
 
 
 def problem_json(problem: Problem) -> Json:
@@ -54,7 +54,7 @@ def _escaped(text: str) -> str:
     return plain(text).replace("%", "%25")
 
 
-def _inert(line: str) -> str:
+def inert(line: str) -> str:
     """CI runners obey a line that starts with `::`, and `##[` or `##vso[` anywhere in one."""
     line = plain(line).replace("##[", "## [").replace("##vso[", "## vso[")
     return f"./{line}" if line.lstrip().startswith("::") else line
