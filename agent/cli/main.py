@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 from agent.cli.crds import crds
+from agent.cli.demo import demo
 from agent.cli.diff import diff
 from agent.cli.retry import retry
 from agent.cli.run import run
@@ -16,6 +17,7 @@ from agent.model.errors import BrokersyncError
 from agent.report.plain import plain
 
 COMMANDS = (
+    demo,
     crds,
     validate,
     diff,

@@ -15,7 +15,6 @@ import yaml
 
 from agent.sandbox import programs
 from agent.sandbox.certificates import issue_certificates
-from agent.sandbox.errors import NoBuildError
 from agent.sandbox.processes import LOOPBACK, Child, on_free_port
 
 # Sockets in the private folder, so that etcd needs no port and no other user can reach it.
@@ -44,10 +43,6 @@ def throwaway_cluster(kubeconfig: Path | None = None) -> Iterator[Path]:
     if kubeconfig is not None:
         yield kubeconfig
         return
-    try:
-        programs.install(*programs.CONTROL_PLANE)
-    except NoBuildError as error:
-        raise NoBuildError(f"{error} Name a throw-away cluster with --kubeconfig.") from error
     with control_plane() as plane:
         yield plane.kubeconfig
 
@@ -57,7 +52,7 @@ class ControlPlane:
 
     def __init__(self, folder: Path, children: ExitStack, *, audit: bool) -> None:
         self.folder = folder
-        self.bin = programs.install(*programs.CONTROL_PLANE)
+        self.bin = programs.install_control_plane()
         self.token = secrets.token_hex(16)
         self.certificates = issue_certificates(folder)
         self.audit_log = folder / "audit.log"

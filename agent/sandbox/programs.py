@@ -12,7 +12,8 @@ from typing import Final
 from agent.sandbox.errors import NoBuildError, SandboxError
 from agent.sandbox.processes import Child
 
-CONTROL_PLANE: Final = ("kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd")
+KUBECTL: Final = ("kubernetes-client 1.34.*",)
+CONTROL_PLANE: Final = ("kubernetes-server 1.34.*", *KUBECTL, "etcd")
 VALKEY: Final = ("valkey-server",)
 NO_BUILD_STATUS: Final = 3
 
@@ -41,6 +42,16 @@ def install(*specs: str) -> Path:
             f"Cannot write to {root}: {error.strerror}. Set XDG_CACHE_HOME to a writable folder."
         ) from error
     return prefix / "bin"
+
+
+def install_control_plane() -> Path:
+    try:
+        folder = install(*CONTROL_PLANE)
+        if not (folder / "kube-apiserver").exists():
+            raise NoBuildError("conda-forge has no build of kube-apiserver for this platform.")
+    except NoBuildError as error:
+        raise NoBuildError(f"{error} Name a throw-away cluster with --kubeconfig.") from error
+    return folder
 
 
 def _run_installer(prefix: Path, specs: tuple[str, ...]) -> None:

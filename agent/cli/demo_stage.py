@@ -1,0 +1,149 @@
+"""Where the demo plays: a cluster, a broker, a repository, and a shell that is set up for them."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Final
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from agent.model.errors import PermanentError
+from agent.sandbox import programs
+from agent.sandbox.control_plane import throwaway_cluster
+from agent.sandbox.example_broker import ExampleBroker, example_broker
+from agent.sandbox.processes import LOOPBACK, Child
+
+NAMESPACE: Final = "shop"
+# Inherited, these would point a command at the user's own cluster or repository.
+_STEERING: Final = ("BROKERSYNC_", "KUBE", "GIT_")
+_INDENT: Final = 3
+
+
+@contextmanager
+def set_stage(kubeconfig: Path | None) -> Iterator["Stage"]:
+    console = Console(highlight=False, markup=False, emoji=False)
+    with ExitStack() as parts:
+        folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="brokersync-demo-")))
+        console.print("Finding the programs. The first run downloads them.", style="dim")
+        tools = [_kubectl(kubeconfig), programs.install(*programs.VALKEY) / "valkey-cli"]
+        with console.status("Starting the cluster and the broker"):
+            cluster = parts.enter_context(throwaway_cluster(kubeconfig))
+            broker = parts.enter_context(example_broker())
+        _link_programs(folder / "bin", tools)
+        yield Stage(console, folder, cluster.absolute(), broker)
+
+
+def _kubectl(kubeconfig: Path | None) -> Path:
+    if kubeconfig is None:
+        return programs.install_control_plane() / "kubectl"
+    return Path(shutil.which("kubectl") or programs.install(*programs.KUBECTL) / "kubectl")
+
+
+def _link_programs(folder: Path, tools: list[Path]) -> None:
+    folder.mkdir()
+    for tool in tools:
+        (folder / tool.name).symlink_to(tool.absolute())
+    itself = folder / "brokersync"
+    itself.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m agent "$@"\n')
+    itself.chmod(0o755)
+
+
+class Stage:
+    """What it shows as a command is exactly what it hands to the shell."""
+
+    def __init__(
+        self, console: Console, folder: Path, kubeconfig: Path, broker: ExampleBroker
+    ) -> None:
+        self.console, self.kubeconfig, self.broker = console, kubeconfig, broker
+        self.repository = folder / "services"
+        self.repository.mkdir()
+        self.checks = 0
+        self._folder, self._chapters = folder, 0
+        self._remembered: dict[str, str] = {}
+        # A script that points a shell at the demo: the demo's own shells, and with --keep a user's.
+        self.activator = folder / "activate"
+        self.activator.write_text(self._activation())
+
+    def _activation(self) -> str:
+        variables = {
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self._folder / "cache" / "kubectl"),
+            "BROKERSYNC_REPO": str(self.repository),
+            "BROKERSYNC_AGENT_NAMESPACE": NAMESPACE,
+            "XDG_CACHE_HOME": str(self._folder / "cache"),
+        }
+        inherited = "|".join(f"{prefix}[A-Za-z0-9_]*" for prefix in _STEERING)
+        lines = [
+            f"""eval "$(env | sed -nE 's/^({inherited})=.*/unset \\1/p')\"""",
+            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+            f'export PATH={shlex.quote(str(self._folder / "bin"))}:"$PATH"',
+            f'export no_proxy="{LOOPBACK},${{no_proxy:-${{NO_PROXY:-}}}}"',
+            f"cd {shlex.quote(str(self.repository))}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def chapter(self, title: str) -> None:
+        self._chapters += 1
+        self.console.print(f"\n{self._chapters}. {title}", style="bold")
+
+    def say(self, text: str | Text, style: str = "") -> None:
+        self.console.print(Padding(text, (0, 0, 0, _INDENT), expand=False), style=style)
+
+    def prompt(self, command: str) -> None:
+        line = Text.assemble(" " * _INDENT, ("$ ", "dim"), (command, "cyan"))
+        self.console.print(line, soft_wrap=True)  # Unfolded, so that it can be pasted.
+
+    def show(self, command: str, *, expect: int | None = 0) -> str:
+        """Runs a command in front of the audience, and returns what it printed."""
+        self.prompt(command)
+        with self.console.status(""):
+            output = Text.from_ansi(self.run(command, expect=expect, in_colour=True))
+        if output:
+            self.say(output)
+        return output.plain
+
+    def run(self, command: str, *, expect: int | None = 0, in_colour: bool = False) -> str:
+        """Runs a command behind the scenes. `expect` is its exit code, or None for any."""
+        script = f'. "$0" && export GIT_CONFIG_GLOBAL={os.devnull} GIT_CONFIG_NOSYSTEM=1\n{command}'
+        env = {
+            **os.environ,
+            **self._remembered,
+            "COLUMNS": str(self.console.width - _INDENT),
+            "TTY_COMPATIBLE": str(int(in_colour and self.console.is_terminal)),
+            "TTY_INTERACTIVE": "0",
+        }
+        shell = ["/bin/sh", "-ec", script, str(self.activator)]
+        with Child(shell, self._folder / "output", env=env) as child:
+            code = child.process.wait()
+        output = child.output.rstrip()
+        if expect not in (None, code):
+            self.say(Text.from_ansi(output))
+            raise PermanentError(f"The demo failed: `{command}` exited with {code}, not {expect}.")
+        return output
+
+    def remember(self, name: str, value: str) -> None:
+        """Sets a shell variable for the commands that follow."""
+        self._remembered[name] = value
+
+    def edit(self, file: str, old: str, new: str) -> None:
+        path = self.repository / file
+        path.write_text(path.read_text().replace(old, new, 1))
+        before, after = old.splitlines(), new.splitlines()
+        self.say(f"In {file}:", "dim")
+        for line in (each for each in before if each not in after):
+            self.say(f"- {line}", "red")
+        for line in (each for each in after if each not in before):
+            self.say(f"+ {line}", "green")
+
+    def check(self, holds: object, claim: str) -> None:
+        if not holds:
+            raise PermanentError(f"The demo failed, since this is not true: {claim}")
+        self.checks += 1
+        self.say(f"✓ {claim}", "green")
