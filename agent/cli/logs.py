@@ -43,7 +43,11 @@ class _StandardError:
 def _configure(level: str, *processors: Any) -> None:
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
     structlog.configure(
-        processors=[structlog.processors.add_log_level, *processors],
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            *processors,
+        ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: _StandardError(),
     )

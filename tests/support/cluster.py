@@ -14,6 +14,7 @@ from agent.model import kinds
 from tests.support.audit import Audit
 from tests.support.waiting import PATIENCE, eventually
 
+ADMISSION = "admissionregistration.k8s.io/v1"
 RBAC = "rbac.authorization.k8s.io/v1"
 KINDS = kinds.KINDS | {
     kind.name: kind
@@ -23,6 +24,13 @@ KINDS = kinds.KINDS | {
         kinds.Kind(RBAC, "RoleBinding", "rolebindings", True),
         kinds.Kind(RBAC, "ClusterRole", "clusterroles", False),
         kinds.Kind(RBAC, "ClusterRoleBinding", "clusterrolebindings", False),
+        *(
+            kinds.Kind(ADMISSION, name, plural, False)
+            for name, plural in (
+                ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+                ("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
+            )
+        ),
     )
 }
 WIPED_BUILT_INS = ("Secret", "ConfigMap", "Event", "Lease")
@@ -188,4 +196,4 @@ def _crds():
 
 
 def _custom_kinds():
-    return [crd["spec"]["names"]["kind"] for crd in _crds()]
+    return [crd["spec"]["names"]["kind"] for crd in _crds() if crd["kind"] == kinds.CRD.name]
