@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Final, assert_never
 
+from structlog.contextvars import bind_contextvars
+
 from agent.core import indexes
 from agent.core.backoff import retry_gap
 from agent.core.conditions import conditions_only
@@ -80,6 +82,7 @@ class Driver:
             self.queue.add(reader)
 
     async def _work_on(self, key: Key) -> None:
+        bind_contextvars(object=str(key))  # Each run is a task of its own, so this ends with it.
         self._dependencies.set(key, ())
         self._interrupted.discard(key)
         obj = self._store.get(key)

@@ -4,7 +4,7 @@ import asyncio
 import random
 import uuid
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -70,6 +70,9 @@ class Runtime:
 
     def new_id(self) -> str:
         return str(uuid.UUID(int=self.rng.getrandbits(128), version=4))
+
+    def new_thread(self, name: str) -> Executor:
+        return ThreadPoolExecutor(1, name)
 
     async def off_loop(self, thread: Executor, work: Callable[[], _T]) -> _T:
         """For Git and for parsing, which would hold up the watches and the Lease."""

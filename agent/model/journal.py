@@ -142,6 +142,7 @@ class Delivery:
 class Journal:
     uid: str = ""  # Of the object that wrote it. Another one means a restored or moved journal.
     minted: str = ""  # An ID made for this very object, which has never succeeded.
+    spent: str = ""  # An ID that is done with: removed, or never to be bound again.
     accepted: Request | None = None
     operation: Operation | None = None
     leftovers: tuple[Leftover, ...] = ()
@@ -158,7 +159,6 @@ class Journal:
     # Bindings.
     delivery: Delivery | None = None
     credentials_lost: bool = False
-    spent: str = ""  # An ID that must not be bound again.
     async_required: bool = False
 
     @property

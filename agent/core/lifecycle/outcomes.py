@@ -34,6 +34,7 @@ def succeeded(case: Case, operation: Operation, delivery: Delivery | None = None
         doubted=tuple(request.parameters) if unsure else None,
         updated=operation.verb is Verb.UPDATE,
         unusable=False,
+        spent="",
         relist_for=None,
     )
     return _delivered(case, done, delivery) if operation.verb is Verb.BIND else done
@@ -49,7 +50,7 @@ def _delivered(case: Case, done: Journal, delivery: Delivery | None) -> Journal:
         leftovers = tuple(
             replace(each, due=each.due or due) if each.ours else each for each in leftovers
         )
-    return replace(done, leftovers=leftovers, delivery=delivery, credentials_lost=False, spent="")
+    return replace(done, leftovers=leftovers, delivery=delivery, credentials_lost=False)
 
 
 def _removed(case: Case, operation: Operation) -> Journal:
@@ -58,13 +59,16 @@ def _removed(case: Case, operation: Operation) -> Journal:
     rest = journal.leftovers_without(id_)
     journal = replace(journal, operation=None, setbacks=journal.setbacks_without(operation.verb))
     if leftover is None:
-        return replace(journal, accepted=None, delivery=None, doubted=None, dashboard_url="")
+        return replace(
+            journal, accepted=None, delivery=None, doubted=None, dashboard_url="", spent=id_
+        )
     # An instance is created again under the same ID, which a late DELETE must not hit.
     late_delete = operation.unanswered and operation.verb is Verb.DEPROVISION and not case.leaving
     if leftover.unsure or late_delete:
         again = replace(leftover, unsure=False, not_before=_after_stragglers(case, operation))
         return replace(journal, leftovers=(*rest, again))
-    spent = id_ if leftover.orphan and case.is_binding else journal.spent
+    # A binding gets a new ID, where an instance keeps its own, so that a late creation is found.
+    spent = id_ if leftover.orphan and (case.is_binding or case.leaving) else journal.spent
     return replace(journal, leftovers=rest, spent=spent)
 
 

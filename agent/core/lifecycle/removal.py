@@ -6,6 +6,7 @@ from agent.core import indexes
 from agent.core.lifecycle import credentials, operations, retention
 from agent.core.lifecycle.case import Case, Move
 from agent.core.lifecycle.relatives import bindings_in_the_way
+from agent.core.ownership import owner_of
 from agent.model import kinds
 from agent.model.journal import Author, Leftover, Operation, Request, Verb
 from agent.model.objects import status_of
@@ -55,7 +56,9 @@ def tear_down(case: Case) -> Move:
         step := credentials.removal(case, credentials.secret_key(case.obj).name)
     ):
         return step
-    if journal.leftovers:
+    refused = any(setback.retry_at is None for setback in journal.setbacks.values())
+    managed = not case.is_binding and owner_of(case.obj) is not None
+    if journal.leftovers or (managed and not refused and retention.may_exist_unseen(case)):
         return retention.retain(case, "The broker may hold it, but never confirmed it as ours")
     return retention.release(case)
 

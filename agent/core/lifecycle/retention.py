@@ -75,12 +75,15 @@ def retain(case: Case, reason: str) -> Move:
     return step or release(case)
 
 
+def may_exist_unseen(case: Case) -> bool:
+    """An ID that came from a backup or from Git may stand for something, even with no journal."""
+    return case.external_id not in (case.journal.minted, case.journal.spent)
+
+
 def _record_instance(case: Case, reason: str) -> Write | None:
     journal = case.journal
     record = record_of(case.external_id, case.view)
-    # An ID that came from a backup or from Git may stand for something, even without a journal.
-    untried = not journal.setbacks and journal.minted != case.external_id
-    if (record and origin_of(record)) or not (journal.requests or untried):
+    if (record and origin_of(record)) or not (journal.requests or may_exist_unseen(case)):
         return None
     if record:
         journal = replace(journal, leftovers=journal.leftovers + read_journal(record).leftovers)

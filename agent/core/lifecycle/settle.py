@@ -141,8 +141,7 @@ def _after_conflict(case: Case, exchange: Exchange) -> Move:
         'If it is this object\'s, add the annotation brokersync.dev/adopt: "true"'
     )
     setback = setbacks.another(case, operation, CONFLICT, message, final=True)
-    disowned = replace(journal, minted="", spent=request.binding_id)
-    return outcomes.unchanged(case.with_journal(disowned), operation, setback)
+    return outcomes.unchanged(case.with_journal(replace(journal, minted="")), operation, setback)
 
 
 def _begin_polling(case: Case, exchange: Exchange) -> Journal:

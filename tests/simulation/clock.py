@@ -1,0 +1,31 @@
+"""An event loop whose time jumps to the next timer, so that an hour takes no time."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+class VirtualLoop(asyncio.BaseEventLoop):
+    def __init__(self):
+        super().__init__()
+        self._seconds = 0.0
+        self._selector = self
+        self._clock_resolution = 1e-6
+
+    def time(self):
+        return self._seconds
+
+    def now(self):
+        return EPOCH + timedelta(seconds=self._seconds)
+
+    def select(self, timeout):
+        assert timeout is not None, "Everything waits, and no timer is set."
+        self._seconds += timeout
+        return ()
+
+    def _process_events(self, events):
+        pass
+
+    def _write_to_self(self):
+        pass

@@ -1,0 +1,244 @@
+"""A model of a broker that follows the specification, or bends it as real ones do."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from agent.model.calls import Call, Reply, Silence
+
+CHANGES = ("provision", "update", "deprovision", "bind", "unbind")
+_BUSY = Reply(422, {"error": "ConcurrencyError"})
+
+
+def catalog():
+    """`small` and `medium` are synchronous. On `slow`, all five operations are asynchronous."""
+    plans = [
+        {"id": f"db-{name}", "name": name, "description": name}
+        for name in ("small", "medium", "slow")
+    ]
+    flags = ("bindable", "plan_updateable", "instances_retrievable", "bindings_retrievable")
+    service = {"id": "db-service", "name": "db", "description": "A database", "plans": plans}
+    return [service | dict.fromkeys(flags, True)]
+
+
+@dataclass
+class Resource:
+    id: str
+    instance_id: str
+    plan_id: str
+    parameters: dict
+    ready: bool = False
+    running: tuple | None = None  # The verb, its request's body, and when it ends.
+    last_state: str = "succeeded"
+
+    @property
+    def credentials(self):
+        return {"username": self.id, "password": f"password-of-{self.id}"}
+
+
+@dataclass
+class Received:
+    call: Call
+    at: float
+    reply: Reply | None = None
+
+    @property
+    def name(self):
+        return self.call.name
+
+
+@dataclass
+class ModelBroker:
+    loop: asyncio.AbstractEventLoop
+    chaos: object
+    services: list = field(default_factory=catalog)
+    instances: dict = field(default_factory=dict)
+    bindings: dict = field(default_factory=dict)
+    calls: list = field(default_factory=list)
+    duration: float = 3  # Of an asynchronous operation. Read when it ends, so infinity holds it.
+    refuses_replays: bool = False  # 409 for any known ID, and no credentials from a fetch.
+    cancels_creations: bool = True
+    on_call: object = lambda call: None
+    on_creation: object = lambda resource: None
+    _scripts: list = field(default_factory=list)
+    _failing: list = field(default_factory=list)
+    _landing: set = field(default_factory=set)
+
+    def operations(self):
+        return [each.name for each in self.calls if each.name in CHANGES]
+
+    def received(self, name):
+        return [each for each in self.calls if each.name == name]
+
+    def plan(self, name):
+        return next(plan for plan in self.services[0]["plans"] if plan["name"] == name)
+
+    def answer(self, name, status, body=None, *, retry_after="", after=False, times=1):
+        """Answers so in place of acting or, with `after`, having acted. `status` may be a Silence."""
+        self._scripts.append([name, Reply(status, body, "", retry_after), after, times])
+
+    def fail(self, verb):
+        """The next asynchronous operation of this verb ends as `failed`."""
+        self._failing.append(verb)
+
+    def clear_faults(self):
+        self._scripts.clear()
+        self._failing.clear()
+
+    async def call(self, call):
+        await self.chaos.passage(f"before {call.name}", can_crash=call.name != "catalog")
+        if self.chaos.strikes("broker unreachable"):
+            return Reply(Silence.NOT_SENT, defect="connection refused")
+        self.on_call(call)
+        self.calls.append(received := Received(call, self.loop.time()))
+        received.reply = self._scripted(call) or self._with_faults(call)
+        await self.chaos.passage(f"after {call.name}", can_crash=call.name != "catalog")
+        if self.chaos.strikes("broker reply late"):
+            timeout = call.endpoint.options.timeout.total_seconds()
+            delay = self.chaos.rng.uniform(0, 2 * timeout)
+            await asyncio.sleep(min(delay, timeout))
+            if delay >= timeout:
+                return Reply(Silence.UNANSWERED, defect="timed out")
+        return received.reply
+
+    def _scripted(self, call):
+        for script in self._scripts:
+            name, reply, after, times = script
+            if name == call.name and times != 0:
+                script[3] = times and times - 1
+                if after:
+                    self._act(call)
+                return reply
+        return None
+
+    def _with_faults(self, call):
+        strikes, rng = self.chaos.strikes, self.chaos.rng
+        if strikes("broker refuses"):
+            return rng.choice([Reply(429, {}, "", "7"), Reply(401), Reply(408), Reply(404), _BUSY])
+        if strikes("broker fails"):
+            return Reply(503, {"description": f"Cannot handle {call.body}"})
+        if self._is_plain_creation(call) and strikes("creation outlives its call"):
+            self._landing.add(call.path)
+            self.loop.call_later(
+                rng.uniform(0, 0.9 * call.endpoint.options.timeout.total_seconds()),
+                self._land,
+                call,
+            )
+            return Reply(Silence.UNANSWERED, defect="the connection broke")
+        reply = self._act(call)
+        if strikes("broker fails after acting"):
+            # One that has begun an asynchronous operation, and says 500, breaks the protocol.
+            return reply if reply.status == 202 else Reply(500, {"description": "Oops"})
+        if strikes("broker reply lost"):
+            return Reply(Silence.UNANSWERED, defect="the connection broke")
+        if strikes("broker reply garbled") and reply.status != 202:
+            return Reply(reply.status, None, "the body is not JSON")
+        return reply
+
+    def _is_plain_creation(self, call):
+        id_ = call.path.rpartition("/")[2]
+        known = id_ in self.instances or id_ in self.bindings or call.path in self._landing
+        return call.method == "PUT" and not known and not self._is_async(call)
+
+    def _land(self, call):
+        self._landing.discard(call.path)
+        self._act(call)
+
+    def _is_async(self, call):
+        plan_id = (call.body or call.query).get("plan_id", "")
+        return plan_id.endswith("slow") and "accepts_incomplete" in call.query
+
+    def _act(self, call):
+        if call.name == "catalog":
+            return Reply(200, {"services": self.services})
+        if call.path in self._landing:  # Invisible until it is finished.
+            return Reply(410, {}) if call.method == "DELETE" else Reply(500, {})
+        self.advance()
+        ids = call.path.removesuffix("/last_operation").split("/")[3::2]
+        table = self.bindings if len(ids) == 2 else self.instances
+        resource = table.get(ids[-1])
+        if call.method == "PUT":
+            return self._again(call, resource) if resource else self._create(call, table, ids)
+        if resource is None:
+            return Reply(404 if call.name == "fetch" else 410, {})
+        if call.name == "poll":
+            return Reply(200, {"state": "in progress" if resource.running else resource.last_state})
+        if call.name == "fetch":
+            return self._fetch(resource)
+        if resource.running and resource.running[:2] == (call.name, call.body):
+            return Reply(202, {"operation": call.name})
+        creating = resource.running and resource.running[0] in ("provision", "bind")
+        if resource.running and not (
+            creating and call.method == "DELETE" and self.cancels_creations
+        ):
+            return _BUSY
+        return self._begin(call, resource, 200)
+
+    def _create(self, call, table, ids):
+        instance = self.instances.get(ids[0])
+        if call.name == "bind" and not (instance and instance.ready):
+            return Reply(404, {"description": "No such instance"})
+        if call.name == "bind" and instance.running:
+            return _BUSY
+        predecessor = self.bindings.get(call.body.get("predecessor_binding_id"))
+        parameters = predecessor.parameters if predecessor else call.body.get("parameters", {})
+        table[ids[-1]] = resource = Resource(ids[-1], ids[0], call.body["plan_id"], parameters)
+        self.on_creation(resource)
+        return self._begin(call, resource, 201)
+
+    def _again(self, call, resource):
+        same = "predecessor_binding_id" in call.body or (
+            resource.parameters == call.body.get("parameters", {})
+            and (call.name == "bind" or resource.plan_id == call.body["plan_id"])
+        )
+        if self.refuses_replays or not same:
+            return Reply(409, {})
+        if resource.running:
+            return (
+                Reply(202, {"operation": call.name}) if resource.running[0] == call.name else _BUSY
+            )
+        return (
+            Reply(200, self._body(call, resource))
+            if resource.ready
+            else self._begin(call, resource, 201)
+        )
+
+    def _fetch(self, resource):
+        if not resource.ready:
+            return Reply(404, {})
+        if resource.id in self.instances:
+            return Reply(200, {"plan_id": resource.plan_id})
+        return Reply(200, {} if self.refuses_replays else {"credentials": resource.credentials})
+
+    def _body(self, call, resource):
+        return {"credentials": resource.credentials} if call.name == "bind" else {}
+
+    def _begin(self, call, resource, status):
+        resource.running = (call.name, call.body, self.loop.time())
+        if self._is_async(call):
+            return Reply(202, {"operation": call.name})
+        self._finish(resource)
+        return Reply(status, self._body(call, resource))
+
+    def advance(self):
+        """Ends the asynchronous operations whose time has come."""
+        for resource in (*self.bindings.values(), *self.instances.values()):
+            if resource.running and self.loop.time() >= resource.running[2] + self.duration:
+                verb = resource.running[0]
+                if verb in self._failing or self.chaos.strikes("operation fails"):
+                    if verb in self._failing:
+                        self._failing.remove(verb)
+                    resource.running, resource.last_state = None, "failed"
+                else:
+                    self._finish(resource)
+
+    def _finish(self, resource):
+        verb, body, _ = resource.running
+        resource.running, resource.last_state, resource.ready = None, "succeeded", True
+        if verb == "update":
+            resource.plan_id = body["plan_id"]
+            resource.parameters = resource.parameters | body.get("parameters", {})
+        elif verb == "unbind":
+            del self.bindings[resource.id]
+        elif verb == "deprovision":
+            del self.instances[resource.id]
+            self.bindings = {k: v for k, v in self.bindings.items() if v.instance_id != resource.id}

@@ -1,0 +1,25 @@
+from tests.support.manifests import binding, instance
+
+
+def test_a_pair_costs_seven_writes_and_two_calls(sim):
+    sim.settle()
+    sim.writes.clear()
+    sim.repo.commit(instance("orders"), binding("orders"))
+    sim.settle()
+
+    assert sim.broker.operations() == ["provision", "bind"]
+    assert len([key for _, key in sim.writes if key.kind != "GitSource"]) == 7
+
+
+def test_instance_removed_during_a_crash_leaves_no_orphan(sim):
+    sim.repo.commit(instance("orders"))
+    sim.run_until(lambda: sim.broker.instances)
+    sim.crash()
+    assert "externalProperties" not in sim.instance("orders")["status"]
+
+    sim.repo.remove("orders")
+    sim.restart()
+    sim.settle()
+
+    assert sim.broker.instances == {}
+    assert sim.instance("orders") is None

@@ -1,0 +1,263 @@
+"""The real loops, driver and cache on a virtual clock, between models of everything else.
+
+def test_a_lost_reply_is_replayed(sim):
+    sim.broker.answer("provision", Silence.UNANSWERED, after=True)
+    sim.repo.commit(instance("orders"))
+    sim.settle()
+    assert sim.broker.operations() == ["provision", "provision"]
+
+Declarations come from `tests.support.manifests`, and live in the namespace `shop`.
+"""
+
+import asyncio
+import base64
+import random
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+
+from agent.core.conditions import standing_of
+from agent.core.context import Context
+from agent.core.source.planner import plan
+from agent.core.source.scene import Scene
+from agent.core.source.spec import source_from
+from agent.core.source.survey import survey
+from agent.core.store import Store
+from agent.kube.cache import Cache
+from agent.loops.catalog import CATALOG
+from agent.loops.checkout import Checkout
+from agent.loops.driver import Driver
+from agent.loops.lifecycle import LIFECYCLE
+from agent.loops.runtime import Observer, Runtime
+from agent.loops.source import SourceLoop
+from agent.model import kinds
+from agent.model.commits import GitAccess
+from agent.model.errors import BrokersyncError
+from agent.model.objects import Key, secret_data, status_of
+from agent.model.settings import Installation, Settings
+from tests.simulation.chaos import Chaos
+from tests.simulation.clock import VirtualLoop
+from tests.simulation.model_api import ModelApi, ModelCluster, plain_object
+from tests.simulation.model_broker import ModelBroker
+from tests.simulation.model_git import ModelRepository
+from tests.support.manifests import broker_declaration
+
+SOURCE = Key("GitSource", "agent", "default")
+_WATCHED = (*kinds.CUSTOM_KINDS, kinds.NAMESPACE, kinds.SECRET)
+
+
+class Simulation(Observer):
+    """Git declares the broker `main`. The agent starts with the first `settle` or `run_…`."""
+
+    def __init__(self, seed=0, **source_spec):
+        self.loop = VirtualLoop()
+        self.trace = []
+        self.chaos = Chaos(seed, self.note)
+        self.chaos.crash = self._crash_and_restart
+        self.settings = Settings("agent")
+        self.rules = LIFECYCLE
+        self.cluster = ModelCluster(self.loop)
+        self.broker = ModelBroker(self.loop, self.chaos)
+        self.repo = ModelRepository(self.chaos, self.poll)
+        self.writes = []  # The agent's, as (verb, key).
+        self.runtime = self.source = None
+        self._agent, self._drivers, self._down, self._bug = None, (), False, None
+        for namespace in ("agent", "shop", "other"):
+            self.cluster.create(plain_object(kinds.NAMESPACE, namespace))
+        spec = {"repository": "/repository"} | source_spec
+        self.cluster.create(plain_object(kinds.SOURCE, SOURCE.name, SOURCE.namespace, spec=spec))
+        self.repo.commit(broker_declaration("main", "http://broker.test"))
+
+    def configure(self, **settings):
+        """Takes effect when the agent starts."""
+        self.settings = replace(self.settings, **settings)
+
+    def close(self):
+        self.crash()
+        while tasks := asyncio.all_tasks(self.loop):
+            for task in tasks:
+                task.cancel()
+            self.loop.run_until_complete(asyncio.wait(tasks))
+        self.loop.run_until_complete(self.loop.shutdown_asyncgens())
+        self.loop.close()
+
+    def note(self, text):
+        self.trace.append(f"{self.loop.time():9.3f}  {text}")
+
+    # Looking.
+
+    def instance(self, name, namespace=None):
+        return self.cluster.get("ServiceInstance", name, namespace)
+
+    def binding(self, name, namespace=None):
+        return self.cluster.get("ServiceBinding", name, namespace)
+
+    def standing(self, obj):
+        return standing_of(obj)
+
+    def secret(self, name, namespace=None):
+        secret = self.cluster.get("Secret", name, namespace) or {}
+        return {key: value.decode() for key, value in secret_data(secret).items()}
+
+    @property
+    def stored_source(self):
+        return self.cluster.objects[SOURCE]
+
+    def diff(self):
+        """The plan that `brokersync diff` would show now."""
+        view = Store(obj for obj in self.cluster.objects.values() if obj["kind"] != "Secret")
+        source = source_from(self.stored_source, self.settings)
+        checkout = self._checkout(source)
+        checkout.refresh(GitAccess())
+        found = survey(SOURCE, checkout.reading, view)
+        snapshot = checkout.snapshot(found, status_of(self.stored_source).get("baseline", {}), [])
+        context = Context(view, self.settings, Installation("cluster-id"), sees_secrets=False)
+        scene = Scene(source, self.stored_source, snapshot, context, self.loop.now())
+        return plan(scene, found, with_unfinished=True)
+
+    # Acting.
+
+    def put_secret(self, name, data, namespace="shop"):
+        encoded = {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}
+        if old := self.cluster.get("Secret", name, namespace):
+            return self.cluster.replace({**old, "data": encoded})
+        return self.cluster.create(plain_object(kinds.SECRET, name, namespace, data=encoded))
+
+    def poll(self):
+        if self.source:
+            self.source.poll()
+
+    def crash(self):
+        """The agent dies at once, and stays down until `restart`."""
+        self._down = True
+        if self._agent:
+            for task in asyncio.all_tasks(self.loop):
+                if task is not self._director:
+                    task.cancel()
+        self._agent = self.runtime = self.source = None
+        self._drivers = ()
+
+    def restart(self):
+        self.crash()
+        self._down = False
+
+    def _crash_and_restart(self):
+        self.crash()
+        self.loop.call_later(self.chaos.rng.uniform(0.1, 10), self._come_back)
+
+    def _come_back(self):
+        self._down = False
+        self._start_if_needed()
+
+    # Passing time.
+
+    def run_for(self, seconds):
+        self._direct(asyncio.sleep(seconds))
+
+    def run_until(self, condition, within=7200):
+        async def wait():
+            step, deadline = 0.001, self.loop.time() + within
+            while not condition():
+                assert self.loop.time() < deadline, f"Not within {within} s:\n{self.last_steps()}"
+                await asyncio.sleep(step)
+                step = min(step * 1.1, 1)
+
+        self._direct(wait())
+
+    def settle(self, within=7200):
+        """Runs until the agent has done nothing for longer than any wait but a slow retry's."""
+
+        async def wait():
+            deadline, seen = self.loop.time() + within, None
+            while seen != (seen := (len(self.writes), len(self.broker.calls))) or self._is_busy():
+                assert self.loop.time() < deadline, f"Never settles:\n{self.last_steps()}"
+                await asyncio.sleep(self.settings.rotation_overlap.total_seconds() + 65)
+
+        self._direct(wait())
+
+    def last_steps(self, count=60):
+        return "\n".join(self.trace[-count:])
+
+    def _is_busy(self):
+        if self.source is None:
+            return not self._down
+        return self.source.is_busy or any(driver.is_busy for driver in self._drivers)
+
+    def _direct(self, story):
+        async def directed():
+            self._start_if_needed()
+            await story
+
+        self._director = self.loop.create_task(directed())
+        try:
+            self.loop.run_until_complete(self._director)
+        except asyncio.CancelledError:
+            raise self._bug from None
+
+    # The agent.
+
+    def _start_if_needed(self):
+        if not self._agent and not self._down:
+            self._agent = self.loop.create_task(self._run_agent())
+
+    async def _run_agent(self):
+        cache = Cache(ModelApi(self.cluster, self.chaos, self.writes))
+        try:
+            await cache.fill(_WATCHED)
+        except BrokersyncError:
+            self._agent = None
+            self.loop.call_later(1, self._start_if_needed)
+            return
+        self.runtime = runtime = _InlineRuntime(
+            cache,
+            self.broker.call,
+            self.settings,
+            Installation("cluster-id", b"digest key", self.loop.now()),
+            self,
+            now=self.loop.now,
+            rng=random.Random(self.chaos.rng.random()),
+        )
+        self.source = SourceLoop(SOURCE, runtime, self._checkout)
+        cache.store.listeners.append(self.source.notice)
+        self._drivers = (Driver(CATALOG, runtime), Driver(self.rules, runtime))
+        try:
+            await asyncio.gather(
+                cache.follow(), self.source.run(), *(d.run() for d in self._drivers)
+            )
+        except Exception as error:
+            self.failed(SOURCE, error)
+
+    def _checkout(self, source):
+        checkout = Checkout(source, source.repository, Path("unused"))
+        checkout._mirror = self.repo
+        return checkout
+
+    def status_changed(self, before, after):
+        standing = standing_of(after)
+        self.note(
+            f"{after['kind']} {after['metadata']['name']}: {standing.reason}: {standing.message[:110]}"
+        )
+
+    def called(self, call, reply, seconds):
+        self.note(f"{call.name} {call.path.removesuffix('/last_operation')[-8:]} -> {reply.status}")
+
+    def failed(self, key, error):
+        """The agent survives its own bugs, and a broken promise raised inside it. A test must not."""
+        self.note(f"{key}: {error!r}")
+        if not isinstance(error, BrokersyncError) or "does not settle" in str(error):
+            self._bug = self._bug or error
+            self._director.cancel()
+
+
+class _InlineRuntime(Runtime):
+    def new_thread(self, name):
+        return _Inline()
+
+    async def off_loop(self, thread, work):
+        await asyncio.sleep(0.001)
+        return work()
+
+
+class _Inline(Executor):
+    def submit(self, work):
+        work()
