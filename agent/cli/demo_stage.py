@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Final
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from agent.model.errors import PermanentError
@@ -94,7 +93,13 @@ class Stage:
         self.console.print(f"\n{self._chapters}. {title}", style="bold")
 
     def say(self, text: str | Text, style: str = "") -> None:
-        self.console.print(Padding(text, (0, 0, 0, _INDENT), expand=False), style=style)
+        """Indents the text. A long line is folded under its own indentation."""
+        for line in Text.assemble(text, style=style).split():
+            depth = len(line) - len(line.plain.lstrip())
+            line.rstrip()
+            for part in line[depth:].wrap(self.console, self.console.width - _INDENT - depth):
+                part.rstrip()
+                self.console.print(" " * (_INDENT + depth), part, sep="")
 
     def prompt(self, command: str) -> None:
         line = Text.assemble(" " * _INDENT, ("$ ", "dim"), (command, "cyan"))

@@ -3,11 +3,14 @@
 import logging
 import sys
 from collections.abc import Callable, MutableMapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import structlog
 
+from agent.model import kinds
 from agent.report.plain import plain
+
+_Entry: TypeAlias = MutableMapping[str, Any]
 
 
 def log_as_json(level: str = "info") -> None:
@@ -20,17 +23,31 @@ def log_as_json(level: str = "info") -> None:
     )
 
 
-def log_as_text(level: str = "info", *, with_calls: bool = True) -> None:
-    def line(_: Any, __: str, entry: MutableMapping[str, Any]) -> str:
-        if "call" in entry and not with_calls:
-            raise structlog.DropEvent
-        message, subject = entry.pop("event"), entry.pop("object", "")
-        trace = entry.pop("exception", "")
-        details = [f"{k}={v}" for k, v in entry.items() if k not in ("level", "reason")]
-        text = plain(" ".join([f"{subject}: {message}" if subject else message, *details]))
-        return f"{text}\n{trace}" if trace else text
+def log_as_text(level: str = "info") -> None:
+    _configure(level, structlog.processors.format_exc_info, _line)
 
-    _configure(level, structlog.processors.format_exc_info, line)
+
+def log_progress() -> None:
+    """For a sync: news of each object, said once. Its summary tells of sources and broker calls."""
+    last_said: dict[str, str] = {}
+
+    def only_news(_: Any, __: str, entry: _Entry) -> _Entry:
+        subject = entry.get("object", "")
+        is_verdict = "reason" in entry and subject.startswith(f"{kinds.SOURCE.name} ")
+        if "call" in entry or is_verdict or last_said.get(subject) == entry["event"]:
+            raise structlog.DropEvent
+        last_said[subject] = entry["event"]
+        return entry
+
+    _configure("info", only_news, structlog.processors.format_exc_info, _line)
+
+
+def _line(_: Any, __: str, entry: _Entry) -> str:
+    message, subject = entry.pop("event"), entry.pop("object", "")
+    trace = entry.pop("exception", "")
+    details = [f"{k}={v}" for k, v in entry.items() if k not in ("level", "reason")]
+    text = plain(" ".join([f"{subject}: {message}" if subject else message, *details]))
+    return f"{text}\n{trace}" if trace else text
 
 
 class _StandardError:

@@ -46,7 +46,7 @@ class OnePass(Observer):
         self._agent, console = agent, Console(stderr=True)
         with console.status("Fetching") as display:
             while agent.is_busy or self._something_is_due(agent):
-                if console.is_terminal:
+                if console.is_interactive:
                     display.update(progress_text(len(self._applied), self._own_unsettled(agent)))
                 await asyncio.sleep(_LOOK_EVERY)
         self._finished = True

@@ -55,9 +55,10 @@ def status(
         with Live(console=console if redraws else Console(quiet=True), auto_refresh=False) as live:
             while True:
                 if (overview := overview_json(cache.store, namespace)) != shown:
-                    live.update(overview_tables(overview), refresh=True) if redraws else show(
-                        overview
-                    )
+                    if redraws:
+                        live.update(overview_tables(overview), refresh=True)
+                    else:
+                        show(overview)
                     shown = overview
                 await changed.wait()
                 await asyncio.sleep(0.2)

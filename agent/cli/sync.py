@@ -27,11 +27,11 @@ def sync(
 ) -> None:
     """Sync once, through to the brokers. Exits 0 if converged, 1 if not yet, 2 on an error."""
     from agent import app
-    from agent.cli.logs import log_as_text
+    from agent.cli.logs import log_progress
     from agent.cli.one_pass import OnePass
     from agent.report.outcome import outcome_json, outcome_lines
 
-    log_as_text(with_calls=False)
+    log_progress()
     spec = source.own_spec()
     one_pass = OnePass(parse_duration(timeout), whole_cluster=spec is None)
 

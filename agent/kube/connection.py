@@ -12,6 +12,7 @@ from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.aio.config import incluster_config, kube_config
 from kubernetes.aio.config.config_exception import ConfigException
 
+from agent.core.suggest import choose_from, quoted
 from agent.model.errors import PermanentError
 from agent.outbound import proxy_for
 
@@ -65,6 +66,10 @@ class Connection:
             await self._transports.pop(0).close()
 
     async def _load_kubeconfig(self, paths: str, configuration: Configuration) -> None:
+        files = (Path(path).expanduser() for path in paths.split(os.pathsep))
+        paths = os.pathsep.join(str(f) for f in files if f.is_file() and f.stat().st_size)
+        # Credentials are reloaded, but `kubectl config use-context` never moves a running agent.
+        self._context = _choose_context(paths, self._context)
         loader = await kube_config.load_kube_config(  # type: ignore[no-untyped-call]
             paths, self._context, configuration, persist_config=False
         )
@@ -85,3 +90,19 @@ class Connection:
     async def close(self) -> None:
         for transport in self._transports:
             await transport.close()
+
+
+def _choose_context(paths: str, named: str | None) -> str:
+    """As in kubectl, the first file's current context counts. The library takes the last one's."""
+    files = kube_config.KubeConfigMerger(paths).config_files.values()  # type: ignore[no-untyped-call]
+    known = [each["name"] for file in files for each in file.get("contexts") or ()]
+    current = (file["current-context"] for file in files if file.get("current-context"))
+    chosen: str = named or next(current, "")
+    if not known:
+        raise PermanentError(f"The kubeconfig names no cluster. {_HINT}")
+    if chosen not in known:
+        lack = f"no context {quoted(chosen)}" if chosen else "no current context"
+        raise PermanentError(
+            f"The kubeconfig has {lack}; for --context, {choose_from(chosen, known)}"
+        )
+    return chosen

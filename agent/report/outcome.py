@@ -2,24 +2,43 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Final
 
 from rich.text import Text
 
+from agent.core.wording import counted
 from agent.model.objects import Json, Key
-from agent.model.plans import SyncOutcome
-from agent.model.standings import Standing
+from agent.model.plans import Action, SyncOutcome
+from agent.model.standings import Progress, Standing
 from agent.report.plain import plain
 from agent.report.plan_json import change_json, hold_json
 from agent.report.problems import problem_json, problem_text
 
 _MOST_LISTED: Final = 20
+_MOST_IN_PROGRESS: Final = 8
 _VERDICTS: Final = ("Converged", "Not converged yet", "Failed")
+_DONE: Final = {
+    Action.CREATE: "created",
+    Action.UPDATE: "updated",
+    Action.DELETE: "deleted",
+    Action.ADOPT: "adopted",
+    Action.MOVE: "moved",
+    Action.REATTACH: "reattached",
+    Action.RETAIN: "retained",
+    Action.HAND_OVER: "handed over",
+    Action.RESUME: "resumed",
+}
 
 
 def progress_text(applied: int, unsettled: Mapping[Key, Standing]) -> Text:
-    text = Text(f"Syncing: {applied} change(s) applied, {len(unsettled)} object(s) under way")
-    for key, standing in list(unsettled.items())[:8]:
+    under_way = f", {counted(len(unsettled), 'object')} under way" if unsettled else ""
+    text = Text(
+        f"Syncing: {counted(applied, 'change')} applied{under_way}"
+        if applied or unsettled
+        else "Syncing"
+    )
+    for key, standing in islice(unsettled.items(), _MOST_IN_PROGRESS):
         text.append(f"\n  {key}: {plain(standing.message)}", style="dim")
     return text
 
@@ -56,7 +75,7 @@ def outcome_lines(outcome: SyncOutcome) -> Iterator[str]:
             "If `brokersync run` holds the Lease, it is doing the work; else raise --timeout."
         )
         return
-    yield from _listed([f"{change.action}: {change.key}" for change in outcome.applied])
+    yield from _listed([f"{_DONE[change.action]} {change.key}" for change in outcome.applied])
     for plan in outcome.plans:
         yield from map(problem_text, plan.problems)
         waiting = [change for change in plan.changes if change.waits_for]
@@ -92,7 +111,11 @@ def _verdict(outcome: SyncOutcome) -> str:
     commits = ", ".join(plan.revision[:7] for plan in outcome.plans)
     calls = ", ".join(f"{count} {name}" for name, count in Counter(outcome.calls).items())
     text = _VERDICTS[outcome.exit_code] + (f" at {commits}" if commits else "")
-    text += f": {len(outcome.applied)} change(s) applied; broker calls: {calls or 'none'}."
+    text += (
+        f": {counted(len(outcome.applied), 'change')} applied" if outcome.applied else ": no change"
+    )
+    text += f". Broker calls: {calls}." if calls else ", no broker call."
     if suspended:
         text += f" Suspended: {', '.join(suspended)}."
-    return text + (" The next sync resumes." if outcome.exit_code == 1 else "")
+    working = any(each.progress is Progress.WORKING for each in outcome.unsettled.values())
+    return text + (" The next sync resumes." if working or outcome.timed_out else "")
