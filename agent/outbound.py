@@ -3,6 +3,7 @@
 import socket
 import ssl
 from contextlib import suppress
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -60,7 +61,10 @@ def guarded_client(url: str, tls: ssl.SSLContext) -> httpx.AsyncClient:
         "Accept": "application/json",
         "Accept-Encoding": "identity",
     }
-    return httpx.AsyncClient(transport=transport, headers=headers, timeout=None, trust_env=False)
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
+    return httpx.AsyncClient(
+        transport=transport, headers=headers, cookies=no_cookies, timeout=None, trust_env=False
+    )
 
 
 async def _exactly_once(
@@ -68,7 +72,7 @@ async def _exactly_once(
 ) -> aiohttp.ClientResponse:
     """Translates failures before aiohttp can see them, and silently send a PUT or DELETE again."""
     try:
-        return await handler(request)
+        response = await handler(request)
     except aiohttp.ClientConnectorCertificateError as error:
         problem = getattr(error.certificate_error, "verify_message", "it is not trusted")
         raise NeverConnectedError(f"bad TLS certificate: {problem}") from error
@@ -83,3 +87,5 @@ async def _exactly_once(
         raise NeverConnectedError("no connection") from error
     except aiohttp.ClientError as error:
         raise httpx.ReadError("the connection broke") from error
+    response.reason = None  # The transport fails on one that is not UTF-8, as in `404 Non trouvé`.
+    return response

@@ -52,15 +52,15 @@ RULES: Final = (  # The first match wins.
     Rule(ANY, {408, 429}, Outcome.RETRY),
     Rule(CHANGE, {422}, Outcome.RETRY, error="ConcurrencyError"),
     Rule(CREATE | UPDATE, {422}, Outcome.REJECTED, error="MaintenanceInfoConflict"),
-    Rule(UPDATE, {422}, Outcome.REJECTED, error="AsyncRequired"),
+    Rule(CHANGE, {422}, Outcome.REJECTED, error="AsyncRequired"),
     Rule(CREATE, {409}, Outcome.CONFLICT),
     Rule(CREATE, {400, 410, 422}, Outcome.REJECTED),
     Rule(UPDATE, {400}, Outcome.REJECTED),
     Rule(UPDATE | DELETE | POLL, {410}, Outcome.ABSENT),
     Rule(FETCH, {404, 410}, Outcome.ABSENT),  # A 404 to a DELETE may be a proxy's, so not there.
     Rule(DELETE, {409}, Outcome.REJECTED),
-    Rule(POLL, {404, 409}, Outcome.RETRY),
-    Rule(READ, {422}, Outcome.RETRY),
+    Rule(POLL, {409}, Outcome.RETRY),
+    Rule(READ, {404, 422}, Outcome.RETRY),
     Rule(ANY, range(300, 500), Outcome.SLOW),  # Redirects too: they are never followed.
 )
 
@@ -75,6 +75,7 @@ _FIELD_TYPES: Final[Mapping[str, Mapping[str, type]]] = {
     "fetch": {"credentials": dict, "metadata": dict, "plan_id": str, "dashboard_url": str},
     "catalog": {"services": list},
 }
+_UNSUPPORTED: Final = ("syslog_drain_url", "route_service_url", "volume_mounts")
 _LONGEST_TOKEN: Final = 10_000
 _ADVICE: Final[Mapping[int | Silence, str]] = {
     Silence.NOT_SENT: "check the broker's spec.url and that it is running",
@@ -119,6 +120,11 @@ def malformation(call: Call, reply: Reply) -> str:
 def field(reply: Reply, name: str) -> Any:
     body: Json = reply.body or {}
     return body.get(name)
+
+
+def unsupported_fields(reply: Reply) -> tuple[str, ...]:
+    """The parts of a binding that only Cloud Foundry can honour."""
+    return tuple(name for name in _UNSUPPORTED if field(reply, name))
 
 
 def error_code(reply: Reply) -> str:

@@ -143,7 +143,7 @@ class KubeApi:
         with suppress(ValueError, TypeError):
             body = dict(json.loads(text))
         message = " ".join(str(body.get("message") or f"status {status}").split())
-        named = (body.get("details") or {}).get("name")
+        named = isinstance(body.get("details"), dict) and body["details"].get("name")
         if status == 404 and not named:
             ours = any(kind.group in path for kind in kinds.CUSTOM_KINDS)
             resource = path.partition("?")[0]
@@ -155,7 +155,8 @@ class KubeApi:
         if status == 401:
             host = self._connection.host
             return TransientError(f"The cluster at {host} refuses these credentials. Log in again.")
-        if status in (408, 429) or status >= 500:
+        too_large = "request is too large" in message or "larger than max" in message  # As a 500.
+        if status in (408, 429) or (status >= 500 and not too_large):
             return TransientError(f"The cluster cannot answer now: {message}")
         return PermanentError(f"The cluster refuses: {message}")
 

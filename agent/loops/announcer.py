@@ -1,5 +1,7 @@
 """Tells people of outcomes: in the log, and as Events. Polls and intents are not news."""
 
+from collections.abc import Iterator
+
 import structlog
 
 from agent.core.conditions import standing_of
@@ -19,22 +21,10 @@ class Announcer(Observer):
         self._events = events
 
     def status_changed(self, before: Json, after: Json) -> None:
-        old, new = standing_of(before), standing_of(after)
-        setbacks = _setbacks(after)
-        failed_again = bool(setbacks) and setbacks != _setbacks(before)
-        concluded = "currentOperation" in status_of(before).keys() - status_of(after).keys()
-        changed = (old.progress, old.reason) != (new.progress, new.reason)
-        if new.progress is Progress.DONE:
-            is_news = concluded or old.message != new.message
-        elif new.progress is Progress.WORKING:
-            is_news = failed_again or (changed and new.reason in _GOODBYES)
-        else:
-            is_news = failed_again or changed
-        if is_news and new.reason != "Pending":
-            good = new.progress is Progress.DONE or new.reason in _GOODBYES
+        for reason, message, good in _news(before, after):
             log = _log.info if good else _log.warning
-            log(new.message, object=str(key_of(after)), reason=new.reason)
-            self._events.record(after, new.reason, new.message, warning=not good)
+            log(message, object=str(key_of(after)), reason=reason)
+            self._events.record(after, reason, message, warning=not good)
 
     def applied(self, change: Change) -> None:
         _log.debug("applied", object=str(change.key), action=change.action.value)
@@ -46,7 +36,27 @@ class Announcer(Observer):
             _log.error("internal error", object=str(key), exc_info=error)
 
 
-def _setbacks(obj: Json) -> object:
-    journal = status_of(obj).get("journal") or {}
-    counts = {verb: each.get("count", 1) for verb, each in journal.get("setbacks", {}).items()}
-    return counts or journal.get("failures")
+def _news(before: Json, after: Json) -> Iterator[tuple[str, str, bool]]:
+    """Reasons and messages, and whether each is good news."""
+    old, new = standing_of(before), standing_of(after)
+    earlier = _journal(before).get("setbacks", {})
+    setbacks = _journal(after).get("setbacks", {})
+    # From the journal, since the condition may already speak of the clean-up that follows.
+    failures = [each for verb, each in setbacks.items() if each != earlier.get(verb)]
+    for failure in failures:
+        yield failure["reason"], failure["message"], False
+    changed = (old.progress, old.reason) != (new.progress, new.reason)
+    if new.progress is Progress.DONE:
+        concluded = "currentOperation" in status_of(before).keys() - status_of(after).keys()
+        if concluded or old.message != new.message:
+            yield new.reason, new.message, True
+    elif changed and new.reason in _GOODBYES:
+        yield new.reason, new.message, True
+    elif not failures:
+        fetch_failed = _journal(after).get("retryAt") not in (None, _journal(before).get("retryAt"))
+        if fetch_failed or (changed and new.progress is not Progress.WORKING):
+            yield new.reason, new.message, False
+
+
+def _journal(obj: Json) -> Json:
+    return status_of(obj).get("journal") or {}

@@ -12,7 +12,7 @@ import aiohttp
 import httpx
 import structlog
 
-from agent.model.calls import Call, Endpoint, Reply, Silence
+from agent.model.calls import REPLY_LIMIT, Call, Endpoint, Reply, Silence
 from agent.model.objects import Json, Key
 from agent.model.times import format_duration
 from agent.outbound import NeverConnectedError, guarded_client
@@ -113,6 +113,11 @@ async def _read(response: httpx.Response, limit: int) -> tuple[Json | None, str]
         raw += chunk
         if len(raw) > limit:
             return None, f"the body is larger than {limit >> 20} MiB"
+    # A large catalog takes seconds, for which the Lease and other brokers cannot wait.
+    return await asyncio.to_thread(_parse, raw) if len(raw) > REPLY_LIMIT else _parse(raw)
+
+
+def _parse(raw: bytearray) -> tuple[Json | None, str]:
     try:
         body = json.loads(raw, parse_constant=_not_json, parse_float=_finite)
         _check_storable(body, _DEEPEST)

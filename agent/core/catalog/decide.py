@@ -1,5 +1,6 @@
 """The life of a broker object: fetch its catalog when that is due, and outlast all who use it."""
 
+import json
 from datetime import datetime, timedelta
 from typing import Final
 
@@ -7,13 +8,14 @@ from agent.core import indexes, replies
 from agent.core.backoff import dictated_gap, retry_gap
 from agent.core.catalog.endpoints import auth_secret_key, endpoint_of
 from agent.core.catalog.entries import Published, publish, with_labels
-from agent.core.catalog.offerings import is_removed
+from agent.core.catalog.offerings import is_removed, plans_of
 from agent.core.conditions import condition_fields
 from agent.core.context import Context, reading_as_needed
 from agent.core.digests import digest
 from agent.core.redaction import scrub
 from agent.core.replies import Outcome
 from agent.core.store import View
+from agent.core.wording import counted
 from agent.model import kinds, names
 from agent.model.calls import CATALOG_LIMIT, Call
 from agent.model.objects import (
@@ -37,6 +39,7 @@ from agent.model.steps import Answer, Ask, Delete, Rest, Save, Several, Step, Wr
 from agent.model.times import format_time, parse_duration, parse_time
 
 _FAILURES_BEFORE_STALLED: Final = 5
+_MOST_WARNINGS: Final = 5
 
 
 def decide(broker: Json, context: Context, now: datetime) -> Step:
@@ -70,9 +73,24 @@ def catalog_call(broker: Key, context: Context) -> Call:
 
 
 def conclude(broker: Json, answer: Answer, context: Context, now: datetime) -> Step:
-    asked, call, reply = answer.asked, answer.call, answer.reply
-    if (uid_of(broker), generation_of(broker)) != (uid_of(asked), generation_of(asked)):
-        return Rest()
+    return reading_as_needed(
+        lambda: (
+            _store(broker, answer, context, now) if _is_current(broker, answer, context) else Rest()
+        )
+    )
+
+
+def _is_current(broker: Json, answer: Answer, context: Context) -> bool:
+    """False if an edit, a retry or new credentials came during the call, and need their own."""
+    try:
+        same_call = catalog_call(key_of(broker), context) == answer.call
+    except Obstacle:
+        return False
+    return same_call and _trigger(broker, context.view) == _trigger(answer.asked, context.view)
+
+
+def _store(broker: Json, answer: Answer, context: Context, now: datetime) -> Step:
+    call, reply = answer.call, answer.reply
     outcome = replies.classify(call, reply)
     if outcome is not Outcome.DONE:
         words = scrub(replies.brokers_words(reply), call.endpoint.secrets)
@@ -88,8 +106,8 @@ def conclude(broker: Json, answer: Answer, context: Context, now: datetime) -> S
         published = publish(broker, services, context.view)
     except ValueError as error:
         return _failed(broker, context, now, f"catalogRestrictions: {error}", slow=True)
-    if not services:
-        published.warnings.append("the catalog is empty, so what it listed before is kept")
+    if published.is_empty:
+        published.warnings.insert(0, "the catalog is empty, so what it listed before is kept")
     elif writes := _differences(broker, published, context.view):
         return Several(writes)
     return _fetched(broker, published, context, now)
@@ -157,7 +175,7 @@ def _entries(broker: Json, view: View) -> list[Json]:
 def _differences(broker: Json, published: Published, view: View) -> tuple[Write | Save, ...]:
     writes: list[Write | Save] = []
     for key, obj in published.objects.items():
-        if obj != view.get(key):
+        if obj != (stored := view.get(key)) and _rounded(obj) != _rounded(stored):
             writes.append(Write(obj))
         elif is_removed(obj):
             writes.append(Save({**obj, "status": {"removedFromBrokerCatalog": False}}))
@@ -169,6 +187,11 @@ def _differences(broker: Json, published: Published, view: View) -> tuple[Write 
             writes.append(Save({**entry, "status": {"removedFromBrokerCatalog": True}}))
     # Plans first: once a class can be found, all of its plans can.
     return tuple(sorted(writes, key=lambda write: kinds.KINDS[write.obj["kind"]] in kinds.CLASSES))
+
+
+def _rounded(obj: Json | None) -> object:
+    """The API server rounds integers beyond 64 bits, and schemas use such as their `maximum`."""
+    return json.loads(json.dumps(obj), parse_int=float)
 
 
 def _chores(broker: Json, view: View) -> tuple[Write | Delete, ...]:
@@ -184,7 +207,7 @@ def _chores(broker: Json, view: View) -> tuple[Write | Delete, ...]:
 def _is_in_use(entry: Json, view: View) -> bool:
     key = key_of(entry)
     if key.kind == scope_of(key.namespace).class_kind.name:
-        return bool(view.find(indexes.plans_of(key)))
+        return bool(plans_of(entry, view))
     users = view.find(indexes.users_of_plan(spec_of(entry)["externalID"]))
     return bool(users or view.find(indexes.not_taken_over()))
 
@@ -192,10 +215,11 @@ def _is_in_use(entry: Json, view: View) -> bool:
 def _fetched(broker: Json, published: Published, context: Context, now: datetime) -> Save:
     entries = [entry for entry in _entries(broker, context.view) if not is_removed(entry)]
     plans = sum(kinds.KINDS[entry["kind"]] in kinds.PLANS for entry in entries)
-    message = f"Fetched the catalog: {len(entries) - plans} class(es), {plans} plan(s)"
-    standing = Standing(
-        Progress.DONE, "FetchedCatalog", "; ".join([message, *published.warnings]), ready=True
-    )
+    sizes = f"{counted(len(entries) - plans, 'class')}, {counted(plans, 'plan')}"
+    parts = [f"Fetched the catalog: {sizes}", *published.warnings[:_MOST_WARNINGS]]
+    if further := published.warnings[_MOST_WARNINGS:]:
+        parts.append(f"and {counted(len(further), 'further warning')}")
+    standing = Standing(Progress.DONE, "FetchedCatalog", "; ".join(parts), ready=True)
     journal = {"entries": len(entries), "answered": _relist_requests(broker, context.view)}
     return _saved(
         broker, context, now, standing, journal, lastCatalogRetrievalTime=format_time(now)

@@ -40,15 +40,20 @@ def _parse_options(
 ) -> BrokerOptions:
     stated: dict[str, Any] = {}
     if version:
-        if not re.fullmatch(r"[0-9]+\.[0-9]+", version):
+        if not re.fullmatch(r"[0-9]{1,4}\.[0-9]{1,4}", version):
             raise ValueError(f"{version!r} is not an API version such as 2.17")
         stated["api_version"] = tuple(map(int, version.split(".")))
     if timeout:
         stated["timeout"] = parse_duration(timeout)
+        if not stated["timeout"]:
+            raise ValueError("a timeout must be longer than 0")
     if concurrency:
         if not re.fullmatch(r"[1-9][0-9]{0,3}", concurrency):
             raise ValueError(f"{concurrency!r} is not a number of concurrent calls")
         stated["concurrency"] = int(concurrency)
+    for word, choices in ((identity, ("true", "false")), (parameters, ("all", "changed"))):
+        if word and word not in choices:
+            raise ValueError(f"{word!r} is neither {' nor '.join(map(repr, choices))}")
     return BrokerOptions(
         sends_identity=identity != "false",
         changed_parameters_only=parameters == "changed",

@@ -7,11 +7,11 @@ from typing import Any, Final
 
 from agent.core.catalog.naming import hashed_labels, object_name
 from agent.core.catalog.offerings import SCHEMA_FIELDS, broker_of
-from agent.core.parameters import schema_defect
+from agent.core.parameters import schema_defect, schema_gaps
 from agent.core.redaction import scrub
 from agent.core.restrictions import permits
 from agent.core.store import View
-from agent.model import kinds, names
+from agent.model import names
 from agent.model.journal import Verb
 from agent.model.kinds import Kind
 from agent.model.objects import (
@@ -32,6 +32,9 @@ _SCHEMA_PLACES: Final = {
     Verb.BIND: ("service_binding", "create"),
 }
 _LONGEST_POLLING: Final = 10**9
+# An object must fit into etcd, whose limit is 1.5 MiB.
+_LARGEST_METADATA: Final = 1 << 20
+_LONGEST_DESCRIPTION: Final = 10_000
 
 
 @dataclass
@@ -39,29 +42,28 @@ class Published:
     objects: dict[Key, Json] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     skipped_ids: set[str] = field(default_factory=set)  # Still offered, so not to be removed.
+    is_empty: bool = True  # The catalog has no usable plan, whatever the restrictions say.
 
 
 def publish(broker: Json, services: list[Any], view: View) -> Published:
     """Raises ValueError if the broker's catalogRestrictions cannot be parsed."""
     published = Published()
     restrictions = spec_of(broker).get("catalogRestrictions") or {}
+    plan_ids: set[str] = set()
     for service in _usable(services, "service", published, set()):
         class_ = _class(broker, service, view)
         if not permits(restrictions.get("serviceClass") or (), _properties(class_)):
+            published.is_empty = False
             continue
-        listed = service.get("plans") if isinstance(service.get("plans"), list) else []
+        listed = list(_usable(_typed(service, "plans", list) or [], "plan", published, plan_ids))
         if not listed:
-            _skip(published, service, "service", "it has no plans")
-        seen = {spec_of(o)["externalID"] for o in published.objects.values() if _is_plan(o)}
-        for entry in _usable(listed or [], "plan", published, seen):
+            _skip(published, service, "service", "it has no usable plan")
+        for entry in listed:
+            published.is_empty = False
             plan = _plan(broker, class_, entry, view, published)
             if permits(restrictions.get("servicePlan") or (), _properties(plan)):
                 published.objects |= {key_of(class_): class_, key_of(plan): plan}
     return published
-
-
-def _is_plan(entry: Json) -> bool:
-    return kinds.KINDS[entry["kind"]] in kinds.PLANS
 
 
 def _usable(entries: list[Any], noun: str, published: Published, ids: set[str]) -> Iterator[Json]:
@@ -80,7 +82,7 @@ def _usable(entries: list[Any], noun: str, published: Published, ids: set[str]) 
 def _skip(published: Published, entry: Json, noun: str, why: str) -> None:
     title = scrub(_text(entry, "name") or _text(entry, "id"), ())[:80]
     published.warnings.append(f"skipped the {noun} `{title}`: {why}")
-    plans = entry.get("plans") if isinstance(entry.get("plans"), list) else None
+    plans = _typed(entry, "plans", list)
     published.skipped_ids.update(
         _text(e, "id") for e in (entry, *(plans or ())) if isinstance(e, dict)
     )
@@ -122,10 +124,12 @@ def _plan(broker: Json, class_: Json, entry: Json, view: View, published: Publis
     for verb, (resource, action) in _SCHEMA_PLACES.items():
         schemas = _typed(_typed(_typed(entry, "schemas", dict), resource, dict), action, dict)
         schema = (schemas or {}).get("parameters") or None
+        title = f"the {verb} schema of the plan `{entry['name'][:80]}`"
         if schema and (defect := schema_defect(schema)):
-            warning = f"the {verb} schema of the plan `{entry['name'][:80]}` is not used: {defect}"
-            published.warnings.append(scrub(warning, ()))
+            published.warnings.append(scrub(f"{title} is not used: {defect}", ()))
             schema = None
+        elif schema and (gaps := schema_gaps(schema)):
+            published.warnings.append(scrub(f"{title} is used only in part: {gaps[0]}", ()))
         spec[SCHEMA_FIELDS[verb]] = schema
     seconds = _typed(entry, "maximum_polling_duration", int) or 0
     facts = {
@@ -142,11 +146,12 @@ def _entry(broker: Json, kind: Kind, entry: Json, spec: Json, facts: Json, view:
     key = _place(owner, kind, entry["id"], spec, view)
     metadata = {"name": key.name} | ({"namespace": key.namespace} if key.namespace else {})
     obj = view.get(key) or {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    details = _typed(entry, "metadata", dict)
     whole = spec | {
         "externalID": entry["id"],
         "externalName": entry["name"],
-        "description": _text(entry, "description") or entry["name"],
-        "externalMetadata": _typed(entry, "metadata", dict),
+        "description": _text(entry, "description")[:_LONGEST_DESCRIPTION] or entry["name"],
+        "externalMetadata": details if len(json.dumps(details)) <= _LARGEST_METADATA else None,
         scope_of(owner.namespace).broker_name: owner.name,
         "defaultProvisionParameters": spec_of(obj).get("defaultProvisionParameters"),
     }
@@ -191,7 +196,7 @@ def _properties(entry: Json) -> dict[str, str]:
     spec, scope = spec_of(entry), scope_of(key_of(entry).namespace)
     properties = {f"spec.{name}": spec[name] for name in ("externalName", "externalID")}
     properties["name"] = key_of(entry).name
-    if _is_plan(entry):
+    if entry["kind"] == scope.plan_kind.name:
         properties["spec.free"] = json.dumps(spec["free"])
         properties[f"spec.{scope.class_prefix}.name"] = spec[scope.class_ref]["name"]
     return properties

@@ -164,11 +164,17 @@ def broker_of(entry: Json) -> Key:
     return Key(scope.broker_kind.name, namespace, spec_of(entry).get(scope.broker_name, ""))
 
 
+def plans_of(class_: Json, view: View) -> list[Json]:
+    """Two brokers that list the same IDs at once can leave plans under each other's class."""
+    plans = view.find(indexes.plans_of(key_of(class_)))
+    return [plan for plan in plans if broker_of(plan) == broker_of(class_)]
+
+
 def offering_behind(request: Request, view: View) -> Offering | None:
     """By IDs alone, which a rename in the catalog does not change."""
     broker = view.get(request.broker)
     for class_ in _classes_behind(request, view):
-        for plan in view.find(indexes.plans_of(key_of(class_))):
+        for plan in plans_of(class_, view):
             if broker and spec_of(plan).get("externalID") == request.plan_id:
                 return Offering(broker, class_, plan)
     return None
@@ -222,13 +228,18 @@ def find_class(selector: Selector, view: View) -> Json:
 
 
 def _find_plan(selector: Selector, class_: Json, view: View) -> Json:
-    plans = view.find(indexes.plans_of(key_of(class_)))
+    plans = plans_of(class_, view)
     named = [plan for plan in plans if selector.plan in ("", selector.name_of(plan))]
     if len(matches := _offered_first(named)) == 1:
         return matches[0]
     title = f"the class `{spec_of(class_).get('externalName')}`"
     if not selector.plan:
         message = f"{title} has {len(matches)} plans, so {selector.plan_field} must name one"
+    elif matches:
+        message = f"{title} has {len(matches)} plans called `{selector.plan}`"
+        choices = ", ".join(sorted(f"`{spec_of(plan)['externalID']}`" for plan in matches))
+        advice = f"name the class and the plan by ExternalID: {choices}"
+        raise Obstacle(NO_PLAN, message, path=("spec", selector.plan_field), suggestion=advice)
     else:
         message = f"{title} has no plan `{selector.plan}`"
     advice = _advice(selector, selector.plan, plans)
