@@ -3,32 +3,37 @@
 import asyncio
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Final, TypeVar
 
-from agent.core.addresses import without_credentials
+import structlog
+
 from agent.kube.api import KubeApi
 from agent.kube.cache import Cache
 from agent.kube.connection import Connection
 from agent.kube.events import Events
 from agent.kube.installation import load_installation
 from agent.kube.lease import Lease
+from agent.loops.agent import Agent as Agent
 from agent.loops.announcer import Announcer
-from agent.loops.catalog import CATALOG
-from agent.loops.driver import Driver
-from agent.loops.lifecycle import LIFECYCLE
+from agent.loops.metrics import Metrics
+from agent.loops.own_source import OwnSource as OwnSource
+from agent.loops.pushes import Pushes
 from agent.loops.runtime import Observer, Observers, Runtime
 from agent.loops.sources import Sources
 from agent.model import kinds
-from agent.model.errors import BrokersyncError, StaleError
-from agent.model.objects import Json, Key, spec_of
+from agent.model.errors import BrokersyncError, TransientError
+from agent.model.objects import Key
 from agent.model.settings import Settings
 from agent.osb.client import Brokers
 
 _T = TypeVar("_T")
 _DRAIN_SECONDS: Final = 5
+_RESTART_SECONDS: Final = 1
+
+_log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,33 +41,6 @@ class Cluster:
     api: KubeApi
     agent_namespace: str
     namespace: str  # The kubeconfig's, for objects that a command names without one.
-
-
-@dataclass(frozen=True, slots=True)
-class OwnSource:
-    """The GitSource that the flags describe."""
-
-    name: str
-    spec: Json  # Its repository may carry credentials, which are never stored.
-
-    def as_object(self, namespace: str, stored: Json | None) -> Json:
-        metadata = {"namespace": namespace, "name": self.name}
-        blank = {"apiVersion": kinds.OWN_API, "kind": kinds.SOURCE.name, "metadata": metadata}
-        spec = self.spec | {"repository": without_credentials(self.spec["repository"])}
-        if stored and spec_of(stored).get("suspend"):  # A restart must not resume it.
-            spec["suspend"] = True
-        return {**(stored or blank), "spec": spec}
-
-
-@dataclass(frozen=True, slots=True)
-class Agent:
-    runtime: Runtime
-    sources: Sources
-    drivers: tuple[Driver, ...]
-
-    @property
-    def is_busy(self) -> bool:
-        return self.sources.is_busy or any(driver.is_busy for driver in self.drivers)
 
 
 @asynccontextmanager
@@ -79,6 +57,131 @@ async def connected(
         await connection.close()
 
 
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """What `run` serves over HTTP."""
+
+    host: str
+    port: int
+    webhook_secret: str | None
+    wedged_after: timedelta
+
+
+class Service:
+    """One process's part in serving a cluster: it stands by, and leads while it has the Lease."""
+
+    def __init__(
+        self, cluster: Cluster, settings: Settings, own: OwnSource | None, *, leader_elect: bool
+    ) -> None:
+        self._api, self._own = cluster.api, own
+        self._settings = replace(settings, agent_namespace=cluster.agent_namespace)
+        self._lease = Lease(cluster.api, cluster.agent_namespace) if leader_elect else None
+        self._observers: list[Observer] = []
+        self._agent: Agent | None = None
+
+    async def sync(self, supervise: Callable[[Agent], Awaitable[_T]], observer: Observer) -> _T:
+        """Polls each source once, and runs the loops until `supervise` returns."""
+        self._observers.append(observer)
+        await self._check_cluster()
+        return await self._take_turn(supervise, scheduled=False)
+
+    async def run(self, listener: Listener | None) -> None:
+        """Serves until it is cancelled."""
+        async with AsyncExitStack() as stack:
+            background = await self._listen(listener, stack) if listener else []
+            await self._check_cluster()
+            await _while_running(self._take_turns(), *(work() for work in background))
+
+    async def _check_cluster(self) -> None:
+        await self._api.list(kinds.SOURCE)  # Fails now, rather than while waiting for the Lease.
+
+    async def _take_turns(self) -> None:
+        """Exiting on a lost Lease would turn each outage of the API server into a crash loop."""
+
+        async def forever(_: Agent) -> None:
+            _log.info("running", namespace=self._settings.agent_namespace)
+            await asyncio.Future()
+
+        while True:
+            try:
+                await self._take_turn(forever, scheduled=True)
+            except TransientError as error:
+                _log.warning("standing by", error=str(error))
+                await asyncio.sleep(_RESTART_SECONDS)
+
+    async def _take_turn(self, supervise: Callable[[Agent], Awaitable[_T]], scheduled: bool) -> _T:
+        if self._lease is None:
+            return await self._lead(supervise, scheduled)
+        try:
+            await self._lease.acquire()
+            return await _while_running(self._lead(supervise, scheduled), self._lease.keep())
+        finally:
+            await self._lease.release()
+
+    async def _lead(self, supervise: Callable[[Agent], Awaitable[_T]], scheduled: bool) -> _T:
+        # Each turn starts afresh, so that the cache holds all that the last leader wrote.
+        cache, events, brokers = Cache(self._api), Events(self._api), Brokers()
+        await cache.fill()
+        namespace = self._settings.agent_namespace
+        installation = await load_installation(self._api, namespace, datetime.now(UTC))
+        observer = Observers(Announcer(events), *self._observers)
+        runtime = Runtime(
+            cache, brokers.call, self._settings, installation, observer, self._is_leader
+        )
+        if self._own:
+            await self._own.maintain(cache, namespace)
+        agent = self._agent = Agent(runtime, Sources(runtime, self._own, scheduled=scheduled))
+
+        async def supervised() -> _T:
+            try:
+                return await supervise(agent)
+            finally:
+                if self._is_leader():
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(agent.drain(), _DRAIN_SECONDS)
+                    await events.flush()
+
+        try:
+            return await _while_running(supervised(), cache.follow(), events.run(), *agent.loops())
+        finally:
+            self._agent = None
+            await brokers.close()
+
+    def _is_leader(self) -> bool:
+        return self._lease is None or self._lease.is_held()
+
+    async def _listen(
+        self, listener: Listener, stack: AsyncExitStack
+    ) -> list[Callable[[], Coroutine[Any, Any, None]]]:
+        """Returns the work that must run beside the server."""
+        from agent.web.server import Routes, listening  # Slow to load, and only `run` needs it.
+
+        pushes = None
+        if name := listener.webhook_secret:
+            pushes = Pushes(self._api, Key(kinds.SECRET.name, self._settings.agent_namespace, name))
+        metrics = Metrics(lambda: self._agent, pushes)
+        self._observers.append(metrics)
+        routes = Routes(
+            lambda: self._why_unhealthy(listener.wedged_after),
+            self._why_unready,
+            metrics.registry,
+            pushes.receive if pushes else None,
+        )
+        await stack.enter_async_context(listening(listener.host, listener.port, routes))
+        return [pushes.run] if pushes else []
+
+    def _why_unhealthy(self, limit: timedelta) -> str:
+        """An outage elsewhere is no reason: a restart would not end it."""
+        wedged = self._agent.sources.wedged(limit) if self._agent else []
+        return f"A pass of {wedged[0]} does not end." if wedged else ""
+
+    def _why_unready(self) -> str:
+        """A standby is ready too, or no rolling update and no eviction could ever go ahead."""
+        if self._lease:
+            return "" if self._lease.is_in_sight() else "The Lease cannot be read."
+        return "" if self._agent else "The agent is starting."
+
+
 async def serve(
     cluster: Cluster,
     settings: Settings,
@@ -89,68 +192,8 @@ async def serve(
     leader_elect: bool,
     observers: tuple[Observer, ...] = (),
 ) -> _T:
-    """Runs the loops until `supervise` returns, or until it is cancelled or the Lease is lost."""
-    settings = replace(settings, agent_namespace=cluster.agent_namespace)
-    await cluster.api.list(kinds.SOURCE)  # Fails now, rather than while waiting for the Lease.
-    lease = Lease(cluster.api, cluster.agent_namespace) if leader_elect else None
-    if lease is None:
-        return await _lead(cluster, settings, own, supervise, scheduled, observers, lambda: True)
-    try:
-        await lease.acquire()
-        leading = _lead(cluster, settings, own, supervise, scheduled, observers, lease.is_held)
-        return await _while_running(leading, lease.keep())
-    finally:
-        await lease.release()
-
-
-async def _lead(
-    cluster: Cluster,
-    settings: Settings,
-    own: OwnSource | None,
-    supervise: Callable[[Agent], Awaitable[_T]],
-    scheduled: bool,
-    observers: tuple[Observer, ...],
-    is_leader: Callable[[], bool],
-) -> _T:
-    # Only now, so that the cache holds all that the last leader wrote.
-    cache, events, brokers = Cache(cluster.api), Events(cluster.api), Brokers()
-    await cache.fill()
-    installation = await load_installation(cluster.api, cluster.agent_namespace, datetime.now(UTC))
-    observer = Observers(Announcer(events), *observers)
-    runtime = Runtime(cache, brokers.call, settings, installation, observer, is_leader)
-    key = Key(kinds.SOURCE.name, cluster.agent_namespace, own.name if own else "")
-    urls = {}
-    if own:
-        await _maintain(own, key, cache)
-        urls[key, without_credentials(own.spec["repository"])] = own.spec["repository"]
-    only_own = own is not None and not scheduled
-    sources = Sources(
-        runtime, scheduled=scheduled, serves=lambda each: each == key or not only_own, urls=urls
-    )
-    agent = Agent(runtime, sources, (Driver(CATALOG, runtime), Driver(LIFECYCLE, runtime)))
-
-    async def supervised() -> _T:
-        try:
-            return await supervise(agent)
-        finally:
-            if is_leader():
-                with suppress(TimeoutError):
-                    draining = asyncio.gather(*(driver.drain() for driver in agent.drivers))
-                    await asyncio.wait_for(draining, _DRAIN_SECONDS)
-                await events.flush()
-
-    loops = (cache.follow(), events.run(), sources.run(), *(each.run() for each in agent.drivers))
-    try:
-        return await _while_running(supervised(), *loops)
-    finally:
-        await brokers.close()
-
-
-async def _maintain(own: OwnSource, key: Key, cache: Cache) -> None:
-    while (wanted := own.as_object(key.namespace, stored := cache.store.get(key))) != stored:
-        with suppress(StaleError):
-            await cache.write(wanted)
-            return
+    service = Service(cluster, settings, own, leader_elect=leader_elect)
+    return await service.sync(supervise, Observers(*observers))
 
 
 async def _while_running(main: Awaitable[_T], *others: Coroutine[Any, Any, None]) -> _T:
@@ -163,10 +206,16 @@ async def _while_running(main: Awaitable[_T], *others: Coroutine[Any, Any, None]
             finished.result()
         return task.result()
     finally:
-        for group in ([task], background):
-            for each in group:
-                each.cancel()
-            await asyncio.gather(*group, return_exceptions=True)
+        try:
+            await _stop([task])
+        finally:  # Also on a second cancellation, such as a lost Lease during a shutdown.
+            await _stop(background)
+
+
+async def _stop(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class StoppedError(BrokersyncError):

@@ -11,8 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from agent.core.addresses import is_local
+from agent.core.addresses import is_local, without_credentials
 from agent.model.errors import PermanentError
+from agent.model.forges import ForgeKind
 from agent.model.objects import Json
 from agent.model.settings import Settings
 from agent.model.times import format_duration, parse_duration
@@ -140,6 +141,35 @@ class SourceFlags:
         if spec and not self.repo:
             raise PermanentError("Flags that describe a source need --repo as well.")
         return spec or None
+
+
+@dataclass(frozen=True)
+class ForgeFlags:
+    forge: Annotated[
+        ForgeKind | None, flag("Post commit statuses to this kind of forge.", panel="Forge")
+    ] = None
+    forge_secret: Annotated[
+        str | None, flag("A Secret with its token. By default --git-secret.", panel="Forge")
+    ] = None
+    forge_url: Annotated[
+        str | None, flag("The base of its API. By default it follows from --repo.", panel="Forge")
+    ] = None
+    forge_context: Annotated[
+        str | None, flag("The check's name. By default brokersync/NAMESPACE/NAME.", panel="Forge")
+    ] = None
+
+    def commit_status(self) -> Json | None:
+        """The GitSource's field of that name."""
+        stated = {
+            "forge": self.forge and self.forge.value,
+            "secretRef": self.forge_secret and {"name": self.forge_secret},
+            "apiURL": self.forge_url and without_credentials(self.forge_url),
+            "context": self.forge_context,
+        }
+        fields = {name: value for name, value in stated.items() if value}
+        if fields and not self.forge:
+            raise PermanentError("The --forge-… flags need --forge as well.")
+        return fields or None
 
 
 _USUAL = Settings()

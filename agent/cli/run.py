@@ -1,12 +1,22 @@
 """`brokersync run`."""
 
+import re
 import sys
 from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated
 
-from agent.cli.flags import AgentFlags, ClusterFlags, SourceFlags, duration_flag, flag, grouped
+from agent.cli.flags import (
+    AgentFlags,
+    ClusterFlags,
+    ForgeFlags,
+    SourceFlags,
+    duration_flag,
+    flag,
+    grouped,
+)
 from agent.model.errors import PermanentError
+from agent.model.times import parse_duration
 
 
 class LogFormat(StrEnum):
@@ -24,6 +34,7 @@ class LogLevel(StrEnum):
 @grouped
 def run(
     source: SourceFlags,
+    forge: ForgeFlags,
     where: ClusterFlags,
     flags: AgentFlags,
     interval: Annotated[
@@ -34,14 +45,22 @@ def run(
         str | None, flag("A cron expression, in place of --interval.", panel="Source")
     ] = None,
     time_zone: Annotated[str | None, flag("Of --schedule. By default UTC.", panel="Source")] = None,
+    listen: Annotated[
+        str | None,
+        flag("Serve probes, metrics and webhooks here.", panel="HTTP", metavar="HOST:PORT"),
+    ] = None,
+    webhook_secret: Annotated[
+        str | None, flag("A Secret with the secrets of push webhooks.", panel="HTTP")
+    ] = None,
+    wedged_after: Annotated[
+        str, duration_flag("A pass that takes longer fails /healthz.", "HTTP", allow_zero=False)
+    ] = "15m",
     log_format: Annotated[
         LogFormat, flag("auto is text on a terminal, else JSON.")
     ] = LogFormat.AUTO,
     log_level: Annotated[LogLevel, flag("The least that is logged.")] = LogLevel.INFO,
 ) -> None:
     """Run the agent until it is stopped. It serves --repo, and every GitSource in the cluster."""
-    import asyncio
-
     import structlog
 
     from agent import app
@@ -53,29 +72,31 @@ def run(
     if interval and schedule:
         raise PermanentError("Give --interval or --schedule, not both.")
     trigger_for(Source(Key("", "", ""), schedule=schedule or "", time_zone=time_zone or "UTC"))
-    spec = (
-        source.own_spec(interval=interval, schedule=schedule, timeZone=time_zone)
-        if source.repo
-        else source.own_spec()
-    )
+    if webhook_secret and not listen:
+        raise PermanentError("--webhook-secret needs --listen as well.")
+    timing = {"interval": interval, "schedule": schedule, "timeZone": time_zone}
+    spec = source.own_spec(commitStatus=forge.commit_status(), **timing if source.repo else {})
+    own = app.OwnSource(source.name, spec) if spec else None
+    listener = None
+    if listen:
+        listener = app.Listener(*_address(listen), webhook_secret, parse_duration(wedged_after))
     as_text = log_format is LogFormat.TEXT or (log_format is LogFormat.AUTO and sys.stderr.isatty())
     (log_as_text if as_text else log_as_json)(log_level.value)
 
-    async def forever(agent: app.Agent) -> None:
-        structlog.get_logger().info("running", namespace=agent.runtime.settings.agent_namespace)
-        await asyncio.Future()
-
     async def main() -> None:
         async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
-            await app.serve(
-                cluster,
-                flags.settings(),
-                app.OwnSource(source.name, spec) if spec else None,
-                forever,
-                scheduled=True,
-                leader_elect=not flags.no_leader_elect,
-            )
+            elect = not flags.no_leader_elect
+            await app.Service(cluster, flags.settings(), own, leader_elect=elect).run(listener)
 
     with suppress(app.StoppedError):
         app.run_until_signalled(main())
     structlog.get_logger().info("stopped")
+
+
+def _address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):([0-9]{1,5})", text)
+    if not match or int(match[3]) > 65535:
+        raise PermanentError(
+            f"--listen {text!r} is not HOST:PORT. Write 127.0.0.1:8080, or :8080 for every address."
+        )
+    return match[1] or match[2], int(match[3])

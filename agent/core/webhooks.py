@@ -15,6 +15,7 @@ from agent.core.addresses import same_repository
 from agent.model.forges import Delivery, Ignored, Push, Refused
 
 LARGEST_BODY: Final = 25 * 2**20
+TOO_LARGE: Final = Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The body is larger than 25 MiB.")
 
 _EVENT_HEADERS: Final = ("x-gitea-event", "x-github-event", "x-gitlab-event")
 _PUSH_EVENTS: Final = frozenset({"push", "Push Hook", "Tag Push Hook"})
@@ -25,7 +26,7 @@ def read_webhook(headers: Mapping[str, str], body: bytes, secret: bytes) -> Deli
     """Nothing of the body is parsed unless its sender knows the secret."""
     headers = {name.lower(): value for name, value in headers.items()}
     if len(body) > LARGEST_BODY:
-        return Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The body is larger than 25 MiB.")
+        return TOO_LARGE
     # A Secret made from a file ends with a newline, which no forge's form keeps.
     if not _is_authentic(headers, body, secret.rstrip(b"\r\n")):
         return Refused(

@@ -1,22 +1,18 @@
 """Posts a commit's status to its forge."""
 
 import asyncio
-import socket
 import ssl
-from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache
 from typing import Final
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
-from agent.core.addresses import is_refused_address
 from agent.forge.dialects import StatusRequest, api_url, status_request
 from agent.model.errors import BrokersyncError, PermanentError, TransientError
 from agent.model.forges import CommitState, ForgeTarget
+from agent.outbound import NeverConnectedError, RefusedAddressError, guarded_client
 
 _LONGEST_REPLY: Final = 4096
 # GitLab's answer to a `pending` that is pending already.
@@ -46,7 +42,11 @@ async def post_status(
         raise PermanentError(
             f"The URL {api!r}, or its proxy's, is not valid: correct it."
         ) from None
-    except (httpx.HTTPError, aiohttp.ClientError, OSError) as error:
+    except RefusedAddressError as error:
+        raise PermanentError(
+            f"The forge at {api} is always refused ({error}): use another host."
+        ) from None
+    except (NeverConnectedError, httpx.HTTPError, aiohttp.ClientError, OSError) as error:
         if isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError):
             raise PermanentError(
                 f"The TLS certificate of {api} is not trusted: check its host name and dates, "
@@ -59,36 +59,12 @@ async def post_status(
         raise _refusal(api, reply, text)
 
 
-def guarded_socket(addr_info: aiohttp.AddrInfoType) -> socket.socket:
-    """Sees the very address that is about to be connected to, whatever DNS said before."""
-    family, kind, protocol, _, address = addr_info
-    _check_address(str(address[0]))
-    return socket.socket(family, kind, protocol)
-
-
 async def _send(request: StatusRequest, ca_bundle: bytes) -> tuple[httpx.Response, bytes]:
-    url = httpx.URL(request.url)
-    with suppress(ValueError):  # It is a name. Behind a proxy, only a literal can be checked.
-        _check_address(url.host)
-    proxies = {} if proxy_bypass(url.host) else getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
     tls = await asyncio.to_thread(_tls_context, ca_bundle)
-    transport = AiohttpTransport(
-        verify=tls,
-        proxy=httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None,
-        client=lambda: aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls, socket_factory=guarded_socket)
-        ),
-    )
-    headers = {
-        "Authorization": request.authorization,
-        "Accept": "application/json",
-        "Accept-Encoding": "identity",
-        "User-Agent": "brokersync",
-    }
+    headers = {"Authorization": request.authorization}
     async with (
-        httpx.AsyncClient(transport=transport, timeout=None, trust_env=False) as client,
-        client.stream("POST", url, headers=headers, json=request.body) as reply,
+        guarded_client(request.url, tls) as client,
+        client.stream("POST", request.url, headers=headers, json=request.body) as reply,
     ):
         start = b""
         async for chunk in reply.aiter_raw():
@@ -96,14 +72,6 @@ async def _send(request: StatusRequest, ca_bundle: bytes) -> tuple[httpx.Respons
             if len(start) >= _LONGEST_REPLY:
                 break
         return reply, start
-
-
-def _check_address(ip: str) -> None:
-    if is_refused_address(ip):
-        raise PermanentError(
-            f"The forge is at {ip}, a link-local or cloud metadata address, "
-            "which is always refused: use another host."
-        )
 
 
 @lru_cache(maxsize=32)

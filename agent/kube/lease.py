@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -36,17 +35,23 @@ class Lease:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._valid_until = 0.0
         self._seen = ("", 0.0)  # A version, and when we first saw it: clocks differ between hosts.
+        self._read_at = float("-inf")
         self.holder = ""
 
     def is_held(self) -> bool:
-        return time.monotonic() < self._valid_until
+        return _now() < self._valid_until
+
+    def is_in_sight(self) -> bool:
+        """Whether we hold it, or are in a position to take it over."""
+        return _now() < self._read_at + _DURATION
 
     async def acquire(self) -> None:
         announced = False
         while True:
-            with suppress(TransientError):
-                if await self._try():
-                    return
+            with suppress(TransientError, TimeoutError):
+                async with asyncio.timeout(_RENEW_DEADLINE / 2):  # Or it would come half spent.
+                    if await self._try():
+                        return
             if self.holder and not announced:
                 _log.info("waiting for the Lease", holder=self.holder)
                 announced = True
@@ -54,13 +59,14 @@ class Lease:
 
     async def keep(self) -> None:
         """Renews the Lease for as long as that works, and then raises LeaseLostError."""
-        while self.is_held():
-            await asyncio.sleep(min(_RENEW_EVERY, self._valid_until - time.monotonic()))
+        while True:
+            await asyncio.sleep(min(_RENEW_EVERY, self._valid_until - _now()))
+            if not self.is_held():
+                raise LeaseLostError("The Lease was lost, so this agent has stopped its work.")
             with suppress(BrokersyncError, TimeoutError):
-                async with asyncio.timeout(self._valid_until - time.monotonic()):
+                async with asyncio.timeout(self._valid_until - _now()):
                     if not await self._try():
-                        self._valid_until = 0
-        raise LeaseLostError("The Lease could not be renewed, so this agent has stopped its work.")
+                        self._valid_until = 0  # Another agent has it.
 
     async def release(self) -> None:
         """Only once all work has ended."""
@@ -74,7 +80,7 @@ class Lease:
                     )
 
     async def _try(self) -> bool:
-        asked_at = time.monotonic()
+        asked_at = _now()
         metadata = {"namespace": self._key.namespace, "name": self._key.name}
         blank = {
             "apiVersion": kinds.LEASE.api_version,
@@ -83,10 +89,12 @@ class Lease:
         }
         lease = await self._api.get(self._key) or blank
         spec = spec_of(lease)
-        self.holder = spec.get("holderIdentity") or ""
+        self._read_at = _now()
+        if lease is not blank:  # The holder of a Lease that was deleted is still at work.
+            self.holder = spec.get("holderIdentity") or ""
         if self._seen[0] != version_of(lease):
-            self._seen = (version_of(lease), time.monotonic())
-        expired = time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", _DURATION)
+            self._seen = (version_of(lease), _now())
+        expired = _now() - self._seen[1] > spec.get("leaseDurationSeconds", _DURATION)
         if self.holder not in ("", self._identity) and not expired:
             return False
         try:
@@ -109,3 +117,7 @@ class Lease:
             "renewTime": now,
         }
         return spec | held
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

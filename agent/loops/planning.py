@@ -32,20 +32,24 @@ def other_sources(source: Source, view: View, settings: Settings) -> list[Source
 
 
 async def git_access(source: Source, api: Api, view: View, settings: Settings) -> GitAccess:
-    trust = trust_in(source.key, view, settings)
-    try:
-        trust.check_host(source.repository)
-    except Obstacle as obstacle:
-        raise PermanentError(f"spec.repository: {obstacle.standing.message}") from obstacle
-
-    async def data_of(name: str) -> dict[str, bytes]:
-        key = Key(kinds.SECRET.name, source.key.namespace, name)
-        if secret := await api.get(key):
-            return secret_data(secret)
-        raise PermanentError(f"{key}, which {source.key} needs, does not exist. Create it.")
-
+    check_host(source, source.repository, "spec.repository", view, settings)
     return GitAccess(
-        await data_of(source.secret) if source.secret else {},
-        await data_of(source.verify_secret) if source.verify_secret else None,
-        trust.is_administrator,
+        await source_secret(source, source.secret, api) if source.secret else {},
+        await source_secret(source, source.verify_secret, api) if source.verify_secret else None,
+        trust_in(source.key, view, settings).is_administrator,
     )
+
+
+def check_host(source: Source, url: str, field: str, view: View, settings: Settings) -> None:
+    try:
+        trust_in(source.key, view, settings).check_host(url)
+    except Obstacle as obstacle:
+        raise PermanentError(f"{field}: {obstacle.standing.message}") from obstacle
+
+
+async def source_secret(source: Source, name: str, api: Api) -> dict[str, bytes]:
+    """Always from the source's own namespace."""
+    key = Key(kinds.SECRET.name, source.key.namespace, name)
+    if secret := await api.get(key):
+        return secret_data(secret)
+    raise PermanentError(f"{key}, which {source.key} needs, does not exist. Create it.")

@@ -1,8 +1,8 @@
 """Keeps one source loop, and its schedule, for each GitSource."""
 
 import asyncio
-from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
@@ -11,6 +11,7 @@ from agent.core import indexes
 from agent.core.indexes import Term
 from agent.core.source.spec import source_from
 from agent.loops.checkout import Checkout
+from agent.loops.own_source import OwnSource
 from agent.loops.planning import git_cache
 from agent.loops.runtime import Runtime
 from agent.loops.schedules import trigger_for
@@ -22,17 +23,12 @@ from agent.model.sources import Source
 
 
 class Sources:
-    def __init__(
-        self,
-        runtime: Runtime,
-        *,
-        scheduled: bool,
-        serves: Callable[[Key], bool],
-        urls: Mapping[tuple[Key, str], str],
-    ) -> None:
-        """`urls` maps a source and its stored repository to a URL with credentials in it."""
+    def __init__(self, runtime: Runtime, own: OwnSource | None, *, scheduled: bool) -> None:
+        """Without schedules, a source given by flags is the only one that is served."""
         self.loops: dict[Key, SourceLoop] = {}
-        self._runtime, self._serves, self._urls = runtime, serves, urls
+        self._runtime, self._own = runtime, own
+        self._own_key = own.key(runtime.settings.agent_namespace) if own else None
+        self._only = None if scheduled else self._own_key
         self._scheduler = AsyncIOScheduler(timezone="UTC") if scheduled else None
         self._tasks: dict[Key, asyncio.Task[None]] = {}
         self._group = asyncio.TaskGroup()
@@ -41,6 +37,11 @@ class Sources:
     @property
     def is_busy(self) -> bool:
         return not self._started or any(loop.is_busy for loop in self.loops.values())
+
+    def wedged(self, limit: timedelta) -> list[Key]:
+        """The sources whose pass has been running for longer than the limit."""
+        cutoff = self._runtime.now() - limit
+        return [key for key, loop in self.loops.items() if (loop.pass_began or cutoff) < cutoff]
 
     async def run(self) -> None:
         store = self._runtime.cache.store
@@ -69,14 +70,15 @@ class Sources:
             loop.notice(key, before, after, terms)
 
     def _on_source(self, key: Key, before: Json | None, after: Json | None) -> None:
-        if not self._serves(key) or _poll_mark(before) == _poll_mark(after):
+        if self._only not in (None, key) or _poll_mark(before) == _poll_mark(after):
             return
         if self._scheduler:
             with suppress(JobLookupError):
                 self._scheduler.remove_job(key.path)
-        if after is None:  # Its objects stay as they are.
+        if before and uid_of(before) != (after and uid_of(after)):  # Its objects stay as they are.
             del self.loops[key]
             self._tasks.pop(key).cancel()
+        if after is None:
             return
         if key not in self.loops:
             self.loops[key] = SourceLoop(key, self._runtime, self._open_checkout)
@@ -97,7 +99,9 @@ class Sources:
                 self._scheduler.add_job(poll, trigger, id=key.path, misfire_grace_time=None)
 
     def _open_checkout(self, source: Source) -> Checkout:
-        url = self._urls.get((source.key, source.repository), source.repository)
+        url = source.repository
+        if self._own and source.key == self._own_key:
+            url = self._own.url_for(url)
         return Checkout(source, url, git_cache())
 
 

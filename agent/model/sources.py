@@ -6,6 +6,7 @@ from datetime import timedelta
 from enum import IntEnum
 
 from agent.model.declarations import Declaration, Reading
+from agent.model.forges import ForgeKind
 from agent.model.journal import Author
 from agent.model.objects import Key
 
@@ -16,6 +17,16 @@ class Policy(IntEnum):
     DELETE = 0
     RETAIN = 1
     PROTECT = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """Where a source's commit statuses go."""
+
+    forge: ForgeKind
+    secret: str
+    context: str
+    api_url: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +46,7 @@ class Source:
     deletion_grace: timedelta = timedelta()
     secret: str = ""
     verify_secret: str = ""
+    feedback: Feedback | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +65,6 @@ class Snapshot:
     revision: str = ""  # Empty for a working tree.
     rewritten: bool = False  # The commit that was synced last is not in its history.
     traces: Mapping[Key, Trace] = field(default_factory=dict)
-    hidden: Mapping[Key, str] = field(
-        default_factory=dict
-    )  # Moved into this file, which is unread.
-    claimed: Mapping[Key, Key] = field(default_factory=dict)  # Declared under this source's path.
+    hidden: Mapping[Key, str] = field(default_factory=dict)  # Moved into this unread file.
+    claimed: Mapping[Key, list[Key]] = field(default_factory=dict)  # Under these sources' paths.
+    added: frozenset[Key] = frozenset()  # First declared since the last commit read in full.

@@ -1,9 +1,10 @@
 """Reading a GitSource's spec."""
 
 from agent.model.errors import PermanentError
-from agent.model.objects import Json, key_of, spec_of
+from agent.model.forges import ForgeKind
+from agent.model.objects import Json, Key, key_of, spec_of
 from agent.model.settings import Settings
-from agent.model.sources import Policy, Source
+from agent.model.sources import Feedback, Policy, Source
 from agent.model.times import parse_duration
 
 
@@ -30,6 +31,22 @@ def source_from(obj: Json, settings: Settings) -> Source:
         max_deprovisions=spec.get("maxDeprovisions", usual.max_deprovisions),
         deletion_policy=Policy[spec.get("deletionPolicy", "delete").upper()],
         deletion_grace=grace,
-        secret=(spec.get("secretRef") or {}).get("name", ""),
-        verify_secret=((spec.get("verify") or {}).get("secretRef") or {}).get("name", ""),
+        secret=_secret_of(spec),
+        verify_secret=_secret_of(spec.get("verify") or {}),
+        feedback=_feedback(key, spec),
     )
+
+
+def _feedback(key: Key, spec: Json) -> Feedback | None:
+    if not (asked := spec.get("commitStatus")):
+        return None
+    return Feedback(
+        ForgeKind(asked["forge"]),
+        secret=_secret_of(asked) or _secret_of(spec),
+        context=asked.get("context") or f"brokersync/{key.path}",
+        api_url=asked.get("apiURL", ""),
+    )
+
+
+def _secret_of(fields: Json) -> str:
+    return str((fields.get("secretRef") or {}).get("name", ""))

@@ -6,20 +6,23 @@ from typing import Final
 
 from agent.core.conditions import condition_fields
 from agent.core.source.holds import stored_form
-from agent.model import names
+from agent.core.wording import counted
 from agent.model.declarations import Problem, Reading, Severity
 from agent.model.errors import BrokersyncError
-from agent.model.objects import Json, Key, annotations_of, status_of
+from agent.model.objects import Json, Key, status_of
 from agent.model.plans import Plan
 from agent.model.sources import Source
 from agent.model.standings import Progress, Standing
 
 _MOST_PROBLEMS: Final = 50
+HELD: Final = "Held"
+UNREADABLE: Final = "SourceUnreadable"
+FETCHING: Final = Standing(Progress.WORKING, "Syncing", "Fetching")
 SUSPENDED: Final = Standing(Progress.DONE, "Suspended", "The source is suspended")
 
 
 def unreadable(message: str) -> Standing:
-    return Standing(Progress.STALLED, "SourceUnreadable", message)
+    return Standing(Progress.STALLED, UNREADABLE, message)
 
 
 def broken(error: Exception) -> Standing:
@@ -37,15 +40,15 @@ def verdict(plan: Plan, unsettled: Mapping[Key, Standing]) -> Standing:
     if errors := plan.errors:
         first = errors[0]
         place = f"{first.file}:{first.line}: " if first.file else ""
-        message = f"{len(errors)} error(s) in {commit}; the first is {place}{first.message}"
+        message = (
+            f"{counted(len(errors), 'error')} in {commit}; the first is {place}{first.message}"
+        )
         return Standing(Progress.STALLED, "InvalidDeclarations", message)
     if stuck:
-        key = min(
-            stuck, key=lambda key: ("Binding" in key.kind, key)
-        )  # The cause, before its effects.
+        key = min(stuck, key=lambda key: ("Binding" in key.kind, key))  # Causes before effects.
         return Standing(Progress.STALLED, "ObjectStalled", f"{key}: {stuck[key].reason}")
     if holds := plan.open_holds:
-        return Standing(Progress.STALLED, "Held", f"{holds[0].cause}. {holds[0].remedy}")
+        return Standing(Progress.STALLED, HELD, f"{holds[0].cause}. {holds[0].remedy}")
     if not plan.complete:
         return unreadable(f"{commit} cannot be read in full, so nothing is pruned")
     if working or plan.changes:
@@ -80,9 +83,11 @@ def source_status(
         }
         if plan.complete and baseline:
             status["baseline"] = baseline
-    if request := annotations_of(stored).get(names.SYNC_REQUEST):
-        status["lastHandledSyncRequest"] = request
     return status | condition_fields(stored, standing, now)
+
+
+def answering(status: Json, sync_request: str) -> Json:
+    return status | {"lastHandledSyncRequest": sync_request} if sync_request else status
 
 
 def _stored_problem(problem: Problem) -> Json:

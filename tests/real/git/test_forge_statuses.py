@@ -3,9 +3,11 @@
 import json
 import socket
 from datetime import timedelta
+from ipaddress import ip_address
 
 import pytest
 
+from agent import outbound
 from agent.forge import statuses
 from agent.model.errors import PermanentError, TransientError
 from agent.model.forges import CommitState, ForgeKind, ForgeTarget
@@ -89,12 +91,12 @@ async def test_a_forge_that_is_silent_or_down_is_a_transient_failure():
 
 
 def test_no_socket_is_made_for_a_link_local_address():
-    with pytest.raises(PermanentError, match="link-local"):
-        statuses.guarded_socket((socket.AF_INET, socket.SOCK_STREAM, 0, "", ("169.254.0.1", 80)))
+    with pytest.raises(outbound.RefusedAddressError, match="link-local"):
+        outbound.guarded_socket((socket.AF_INET, socket.SOCK_STREAM, 0, "", ("169.254.0.1", 80)))
 
 
 async def test_the_address_behind_a_name_is_checked_before_connecting(monkeypatch):
-    monkeypatch.setattr(statuses, "is_refused_address", lambda ip: ip in ("127.0.0.1", "::1"))
+    monkeypatch.setattr(outbound, "is_refused_address", lambda ip: ip_address(ip).is_loopback)
     with web_stub(201) as forge, pytest.raises(PermanentError, match="always refused"):
         await post(f"http://localhost:{forge.server_port}")
     assert forge.requests == []

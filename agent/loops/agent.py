@@ -1,0 +1,30 @@
+"""All the loops of an agent that leads."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+from agent.loops.catalog import CATALOG
+from agent.loops.commit_statuses import CommitStatuses
+from agent.loops.driver import Driver
+from agent.loops.lifecycle import LIFECYCLE
+from agent.loops.runtime import Runtime
+from agent.loops.sources import Sources
+
+
+class Agent:
+    def __init__(self, runtime: Runtime, sources: Sources) -> None:
+        self.runtime, self.sources = runtime, sources
+        self.catalog, self.lifecycle = Driver(CATALOG, runtime), Driver(LIFECYCLE, runtime)
+        self.statuses = CommitStatuses(runtime)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.sources.is_busy or self.catalog.is_busy or self.lifecycle.is_busy
+
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
+        return [each.run() for each in (self.sources, self.catalog, self.lifecycle, self.statuses)]
+
+    async def drain(self) -> None:
+        """Starts no further broker call, and waits for those under way."""
+        await asyncio.gather(self.catalog.drain(), self.lifecycle.drain(), self.statuses.drain())

@@ -1,0 +1,232 @@
+"""A pass over one GitSource: fetch, plan, store the holds, apply, and say how it stands."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from agent.core import indexes
+from agent.core.context import Context
+from agent.core.source import status
+from agent.core.source.holds import approvals
+from agent.core.source.planner import plan
+from agent.core.source.scene import Scene
+from agent.core.source.spec import source_from
+from agent.core.source.survey import Matches, Survey, survey
+from agent.core.store import Store
+from agent.loops.applying import apply
+from agent.loops.checkout import Checkout
+from agent.loops.planning import git_access, other_sources
+from agent.loops.runtime import Runtime
+from agent.loops.schedules import trigger_for
+from agent.model import kinds, names
+from agent.model.declarations import Problem, Severity
+from agent.model.errors import BrokersyncError, PermanentError, StaleError
+from agent.model.objects import Json, Key, annotations_of, status_of, uid_of, with_annotations
+from agent.model.plans import Plan
+from agent.model.sources import Source
+from agent.model.standings import Standing
+
+_T = TypeVar("_T")
+
+
+class Passes:
+    """Holds what one pass leaves for the next."""
+
+    def __init__(
+        self,
+        key: Key,
+        runtime: Runtime,
+        open_checkout: Callable[[Source], Checkout],
+        unsettled: Mapping[Key, Standing],
+    ) -> None:
+        self.plan: Plan | None = None
+        self.failure: BrokersyncError | None = None
+        self.standing = status.FETCHING
+        self.secrets: set[Key] = set()  # Those that a fetch reads.
+        self.plan_is_old = self.cluster_moved = False
+        self._key, self._runtime, self._store = key, runtime, runtime.cache.store
+        self._open_checkout, self._unsettled = open_checkout, unsettled
+        self._thread = runtime.new_thread(f"source-{key.name}")
+        self._checkout: Checkout | None = None
+        self._baseline: Json | None = None
+        self._matches: Matches = {}
+        self._refused: dict[Key, str] = {}
+        self._handled_request = ""
+        self._planning_seconds = 0.0
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.standing is status.SUSPENDED
+
+    @property
+    def has_unfinished_business(self) -> bool:
+        plan = self.plan
+        return plan is not None and bool(plan.changes or any(each.key for each in plan.problems))
+
+    def take_planning_seconds(self) -> float:
+        seconds, self._planning_seconds = self._planning_seconds, 0
+        return seconds
+
+    async def run(self, *, fetch: bool) -> bool:
+        """True if it has applied something, so that another pass must look at the result."""
+        stored = self._store.get(self._key)
+        if stored is None:
+            return False
+        request = annotations_of(stored).get(names.SYNC_REQUEST, "")
+        try:
+            source = source_from(stored, self._runtime.settings)
+            if source.suspend:
+                self.plan = None
+                await self._publish(stored, status.SUSPENDED)
+                return False
+            if fetch or not self._serves(source):
+                await self._fetch(source)
+        except BrokersyncError as error:
+            self.plan_is_old |= self.failure is None
+            self.failure = error
+        if fetch:
+            self._handled_request = request
+        applied = False
+        if self._checkout and self._checkout.head and self._needs_planning():
+            applied = await self._plan_and_apply(self._checkout)
+        await self._publish(stored, self._verdict())
+        return applied
+
+    async def show_broken(self, error: Exception) -> None:
+        if stored := self._store.get(self._key):
+            with suppress(BrokersyncError):
+                await self._publish(stored, status.broken(error))
+
+    def interrupt_if_pointless(self) -> None:
+        """Whoever corrects a repository that hangs, or suspends it, does not wait for its fetch."""
+        if self._checkout and (stored := self._store.get(self._key)):
+            with suppress(PermanentError):
+                source = source_from(stored, self._runtime.settings)
+                if source.suspend or not self._serves(source):
+                    self._checkout.interrupt()
+
+    def close(self) -> None:
+        self._close_checkout()
+        self._thread.shutdown(wait=False)
+
+    def _serves(self, source: Source) -> bool:
+        return self._checkout is not None and self._checkout.serves(source)
+
+    async def _fetch(self, source: Source) -> None:
+        named = filter(None, (source.secret, source.verify_secret))
+        self.secrets = {Key(kinds.SECRET.name, source.key.namespace, name) for name in named}
+        if self._checkout is None or not self._checkout.serves(source):
+            self._close_checkout()
+            self.plan = None
+            self._checkout = self._open_checkout(source)
+        runtime, checkout = self._runtime, self._checkout
+        trigger_for(source)  # A source that would never be polled again must say so.
+        access = await git_access(source, runtime.cache.api, self._store, runtime.settings)
+        is_new = await self._off_loop(lambda: checkout.refresh(access))
+        self.plan_is_old |= is_new or bool(self.failure or self._refused)
+        self.failure, self._refused = None, {}
+
+    def _needs_planning(self) -> bool:
+        moved = self.cluster_moved and self.has_unfinished_business
+        return self.plan is None or self.plan_is_old or moved
+
+    async def _plan_and_apply(self, checkout: Checkout) -> bool:
+        self.plan_is_old = self.cluster_moved = False
+        started, view = self._runtime.now(), self._store.copy()
+        stored = view.get(self._key)
+        source = source_from(stored, self._runtime.settings) if stored else None
+        if not stored or not source or source.suspend or not checkout.serves(source):
+            return False  # It was edited during the fetch, and the next pass is on its way.
+        found = await self._off_loop(
+            lambda: survey(self._key, checkout.reading, view, self._matches)
+        )
+        self._matches = found.matches
+        arriving = (each.key for each in found.changed if not view.get(each.key))
+        if any(key.kind == kinds.INSTANCE.name for key in arriving):
+            await self._list_records(view)
+        made = await self._off_loop(lambda: self._make_plan(source, stored, checkout, found, view))
+        self.plan = self._with_refusals(made)
+        self._baseline = status.baseline_of(source, made.revision, checkout.reading)
+        self._planning_seconds = (self._runtime.now() - started).total_seconds()
+        # Holds and approvals are stored before anything is deleted on the strength of them.
+        await self._publish(stored, self._verdict())
+        if made.complete and (answered := approvals(stored)):
+            await self._drop_approvals(answered)
+        return await self._apply(self.plan)
+
+    async def _list_records(self, view: Store) -> None:
+        """Before an ID is minted: a record missed by the cache would mean a second instance."""
+        await self._runtime.cache.relist(kinds.RETAINED)
+        for record in self._store.find(indexes.of_kind(kinds.RETAINED)):
+            view.put(record)
+
+    def _make_plan(
+        self, source: Source, stored: Json, checkout: Checkout, found: Survey, view: Store
+    ) -> Plan:
+        runtime = self._runtime
+        others = other_sources(source, view, runtime.settings)
+        snapshot = checkout.snapshot(found, status_of(stored).get("baseline") or {}, others)
+        if self.failure:  # The last good commit still reverts drift, but proves no absence.
+            snapshot = replace(snapshot, reading=replace(snapshot.reading, complete=False))
+        context = Context(view, runtime.settings, runtime.installation, sees_secrets=False)
+        return plan(Scene(source, stored, snapshot, context, runtime.now()), found)
+
+    def _with_refusals(self, made: Plan) -> Plan:
+        refused = [change for change in made.changes if change.key in self._refused]
+        problems = (
+            Problem(Severity.ERROR, each.file, each.line, self._refused[each.key], key=each.key)
+            for each in refused
+        )
+        changes = tuple(change for change in made.changes if change.key not in self._refused)
+        return replace(made, changes=changes, problems=(*made.problems, *problems))
+
+    async def _apply(self, made: Plan) -> bool:
+        changes = [change for change in made.changes if change.writes]
+        if not changes:
+            return False
+        applied = await apply(changes, self._runtime)
+        self._refused |= applied.refused
+        self.plan_is_old = True
+        for change in applied.done:
+            self._runtime.observer.applied(change)
+        if applied.outage:
+            raise applied.outage
+        return True
+
+    def _verdict(self) -> Standing:
+        if self.failure:
+            return status.unreadable(str(self.failure))
+        return status.verdict(self.plan, self._unsettled) if self.plan else self.standing
+
+    async def _publish(self, seen: Json, standing: Standing) -> None:
+        """`seen` is the GitSource that the pass started from, whose generation the status names."""
+        self.standing = standing
+        while (stored := self._store.get(self._key)) and uid_of(stored) == uid_of(seen):
+            basis, now = {**seen, "status": status_of(stored)}, self._runtime.now()
+            new = status.source_status(basis, standing, self.plan, self._baseline, now)
+            new = status.answering(new, self._handled_request)
+            if new == status_of(stored):
+                return
+            with suppress(StaleError):
+                saved = await self._runtime.cache.write_status({**stored, "status": new})
+                self._runtime.observer.status_changed(stored, saved)
+                return
+
+    async def _drop_approvals(self, answered: list[str]) -> None:
+        """An approval is used once. One that matched no hold must not wait for a later one."""
+        while (stored := self._store.get(self._key)) and set(answered) & set(approvals(stored)):
+            left = ",".join(each for each in approvals(stored) if each not in answered)
+            with suppress(StaleError):
+                await self._runtime.cache.write(
+                    with_annotations(stored, {names.APPROVE: left or None})
+                )
+
+    async def _off_loop(self, work: Callable[[], _T]) -> _T:
+        return await self._runtime.off_loop(self._thread, work)
+
+    def _close_checkout(self) -> None:
+        if self._checkout:
+            self._checkout.interrupt()
+            self._thread.submit(self._checkout.close)
+        self._checkout = None
