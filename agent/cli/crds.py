@@ -2,14 +2,31 @@
 
 import json
 import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
 
 
-def crds() -> None:
-    """Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`."""
+class Part(StrEnum):
+    DEFINITIONS = "definitions"
+    POLICY = "policy"
+
+
+def crds(
+    only: Annotated[
+        Part | None, typer.Option(help="Print one part. The policy needs Kubernetes 1.30.")
+    ] = None,
+) -> None:
+    """Print the CRDs and their admission policy, for `kubectl apply --server-side -f -`."""
     import yaml
 
+    from agent.core.admission import admission_policy
     from agent.files.shipped import custom_resource_definitions
 
+    # The policy comes first, so that no broker can be written before it is there.
+    parts = {Part.POLICY: admission_policy, Part.DEFINITIONS: custom_resource_definitions}
+    objects = [obj for part, make in parts.items() if only in (None, part) for obj in make()]
     # Through JSON, so that shared parts are written out and not as YAML aliases.
-    definitions = json.loads(json.dumps(custom_resource_definitions()))
-    yaml.dump_all(definitions, sys.stdout, yaml.CSafeDumper, sort_keys=False, width=100)
+    plain = json.loads(json.dumps(objects))
+    yaml.dump_all(plain, sys.stdout, yaml.CSafeDumper, sort_keys=False, width=100)
