@@ -1,5 +1,6 @@
 """JSON as Go writes it, so that Secrets and checksums equal those that Service Catalog made."""
 
+import hashlib
 import re
 from decimal import Decimal
 from typing import Any, Final
@@ -27,6 +28,11 @@ def encode(value: Any, *, exact: bool = True) -> str:
             return "{" + ",".join(pairs) + "}"
         case _:
             return "[" + ",".join(encode(each, exact=exact) for each in value) + "]"
+
+
+def checksum(parameters: Any) -> str:
+    """Service Catalog's `parameterChecksum`. It has no salt: never store one of a secret value."""
+    return hashlib.sha256(encode(parameters, exact=False).encode()).hexdigest()
 
 
 def _number(number: float) -> str:

@@ -3,15 +3,14 @@
 import base64
 import re
 from collections.abc import Callable
-from typing import Any
-
-import jsonpath
+from itertools import count
+from typing import Any, Final
 
 from agent.core import go_json
+from agent.core.lifecycle.templates import render
 from agent.model.objects import Json
 
-_EXPRESSION = re.compile(r"""\{((?:"(?:\\.|[^"\\])*"|'[^']*'|[^{}"'])*)\}""")
-_FIELD_WITH_DOTS = re.compile(r"\.((?:[\w-]*\\\.)+[\w-]*)")
+_LONGEST_NAME: Final = 253
 
 
 def entries(
@@ -34,24 +33,11 @@ def entries(
 
 def _added_value(add: Json, values: Json) -> str | bytes:
     if template := add.get("jsonPathExpression"):
-        return _EXPRESSION.sub(lambda match: _evaluate(match[1].strip(), values), template)
+        texts = {k: v.decode(errors="replace") for k, v in values.items() if isinstance(v, bytes)}
+        return render(template, values | texts)
     if add.get("stringValue") is not None:
         return str(add["stringValue"])
     return base64.b64decode(add.get("value") or "")
-
-
-def _evaluate(expression: str, values: Json) -> str:
-    """One `{…}` of a template in kubectl's style."""
-    if expression[:1] in "\"'" and len(expression) > 1:
-        return expression[1:-1].replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"')
-    path = _FIELD_WITH_DOTS.sub(lambda match: "['" + match[1].replace("\\", "") + "']", expression)
-    try:
-        found = jsonpath.findall("$" + path.removeprefix("$").removesuffix("."), values)
-    except jsonpath.JSONPathError:
-        raise ValueError(f"`{{{expression}}}` is not a JSONPath that brokersync reads") from None
-    if not found:
-        raise ValueError(f"`{{{expression}}}` matches nothing in the credentials")
-    return " ".join(_as_bytes(each).decode(errors="replace") for each in found)
 
 
 def _as_bytes(value: Any) -> bytes:
@@ -64,8 +50,10 @@ def _under_legal_names(values: dict[str, bytes]) -> dict[str, bytes]:
     """A name that a Secret cannot hold gets `_` for each bad character, and loses no value."""
     legal: dict[str, bytes] = {}
     for name in sorted(values):
-        renamed = re.sub(r"[^-._a-zA-Z0-9]|^\.(?=\.|$)", "_", name)[:253] or "_"
+        stem = re.sub(r"[^-._a-zA-Z0-9]|^\.(?=\.|$)", "_", name) or "_"
+        renamed, numbers = stem[:_LONGEST_NAME], count(2)
         while renamed != name and (renamed in values or renamed in legal):
-            renamed += "_"
+            suffix = f"_{next(numbers)}"
+            renamed = stem[: _LONGEST_NAME - len(suffix)] + suffix
         legal[renamed] = values[name]
     return legal
