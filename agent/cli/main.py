@@ -8,6 +8,8 @@ import typer
 from agent.cli.crds import crds
 from agent.cli.demo import demo
 from agent.cli.diff import diff
+from agent.cli.export import export
+from agent.cli.marketplace import marketplace
 from agent.cli.retry import retry
 from agent.cli.run import run
 from agent.cli.status import status
@@ -24,6 +26,8 @@ COMMANDS = (
     sync,
     run,
     status,
+    marketplace,
+    export,
     retry,
 )
 

@@ -1,0 +1,73 @@
+"""`brokersync export`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agent.cli import targets
+from agent.cli.flags import ClusterFlags, flag, grouped
+from agent.core.wording import counted
+from agent.model import kinds
+from agent.model.errors import PermanentError
+from agent.model.objects import Json, key_of
+from agent.model.standings import Obstacle
+from agent.report.plain import plain
+
+if TYPE_CHECKING:
+    from agent.app import Cluster
+
+
+@grouped
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Created if it is missing.")],
+    where: ClusterFlags,
+    overwrite: Annotated[bool, flag("Replace files that differ.", "--overwrite")] = False,
+) -> None:
+    """Write the cluster's brokers, instances and bindings as declarations, with their IDs."""
+    files = _files_for(targets.on_cluster(where, _declarable_objects), folder)
+    try:
+        if not overwrite:
+            _check_nothing_is_lost(files)
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    except OSError as error:
+        raise PermanentError(f"Cannot write {error.filename or folder}: {error.strerror}.") from error
+    typer.echo(plain(f"Exported {counted(len(files), 'declaration')} to {folder}."))
+    if files:
+        typer.echo(plain(f"Check them with: brokersync diff {shlex.quote(str(folder))}"))
+
+
+async def _declarable_objects(cluster: "Cluster") -> list[Json]:
+    return [obj for kind in kinds.DECLARABLE_KINDS for obj in (await cluster.api.list(kind))[0]]
+
+
+def _files_for(objects: list[Json], folder: Path) -> dict[Path, bytes]:
+    from agent.core.export import as_yaml, declaration_of, file_of, lacks_pin, reason_to_skip
+
+    files = {}
+    for obj in objects:
+        key = key_of(obj)
+        if reason := reason_to_skip(obj):
+            typer.echo(f"Skipped {key}: {reason}.", err=True)
+            continue
+        try:
+            declaration = declaration_of(obj)
+        except Obstacle as obstacle:
+            raise PermanentError(f"Cannot export {key}: {obstacle.message}.") from obstacle
+        if lacks_pin(declaration):
+            typer.echo(f"{key} is not pinned: its broker has not confirmed it.", err=True)
+        files[folder / file_of(key)] = as_yaml(declaration).encode()
+    return files
+
+
+def _check_nothing_is_lost(files: dict[Path, bytes]) -> None:
+    differing = [path for path in files if path.exists() and path.read_bytes() != files[path]]
+    if differing:
+        listed = ", ".join(map(str, differing[:5])) + (", …" if len(differing) > 5 else "")
+        raise PermanentError(
+            f"Nothing was written, since it would replace {counted(len(differing), 'file')}: "
+            f"{listed}. Choose another folder, or add --overwrite."
+        )
