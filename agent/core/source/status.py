@@ -82,7 +82,7 @@ def source_status(
             "claims": [str(key) for key in plan.claims],
         }
         if plan.complete and baseline:
-            status["baseline"] = baseline
+            status["baseline"] = baseline | {"leaving": plan.leaving}
     return status | condition_fields(stored, standing, now)
 
 
