@@ -1,0 +1,81 @@
+# `deployment` runs `brokersync run`. `cronjob` runs `brokersync sync`.
+mode: deployment
+
+image:
+  repository: brokersync
+  tag: ""  # By default the chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The administrator's own source. Without `repo`, the agent serves the cluster's GitSources.
+# Each value is the flag of the same name, and an empty one leaves the flag's default.
+source:
+  repo: ""
+  ref: ""
+  path: ""
+  name: ""
+  gitSecret: ""
+  verifySecret: ""
+  defaultNamespace: ""
+  allowEmpty: false
+  maxDeprovisions: null
+  deletionPolicy: ""
+  deletionGrace: ""
+  forge: ""  # github, gitlab or gitea, for commit statuses.
+  forgeSecret: ""
+  forgeUrl: ""
+  forgeContext: ""
+
+# Hosts that tenants may name, such as git.example.com or *.example.com.
+allowedHosts: []
+
+deployment:
+  replicas: 2
+  # When source.repo is polled: an interval (30s by default), or a cron schedule.
+  interval: ""
+  schedule: ""
+  timeZone: ""
+  webhookSecret: ""  # The name of a Secret. It turns POST /webhook on.
+  host: ""  # Every address.
+  port: 8080
+  podDisruptionBudget: true
+
+cronJob:
+  schedule: "*/5 * * * *"
+  timeZone: ""
+  timeoutSeconds: 240
+
+# Both need the Prometheus Operator's CRDs, and the mode `deployment`.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+rbac:
+  create: true
+  extraRules: []  # Added to the agent's ClusterRole.
+serviceAccount:
+  create: true
+  name: brokersync
+  annotations: {}
+
+extraArgs: []
+extraEnv: []  # Such as HTTPS_PROXY.
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
