@@ -1,15 +1,17 @@
 """The Git side of one source. All of it blocks, so it runs on that source's own thread."""
 
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from agent.core.addresses import same_repository
+from agent.core.read.selection import KUSTOMIZATION_FILES
 from agent.core.source import history
 from agent.core.source.survey import Survey
 from agent.git.mirror import Mirror
 from agent.loops.reading import Reader
+from agent.model import kinds
 from agent.model.commits import Commit, GitAccess
 from agent.model.declarations import Reading, Tree
 from agent.model.errors import PermanentError
@@ -62,14 +64,17 @@ class Checkout:
             return snapshot
         if not self._mirror.is_ancestor(last, self.head.sha):
             return replace(snapshot, rewritten=True)
-        hidden = history.hidden(
-            self._mirror.tree(last),
-            self._tree,
-            self.reading.files,
-            lambda _, file: self._reader.declarations_in_any(file),
-            leaving,
+        before, after, read = self._mirror.tree(last), self._tree, self.reading.files
+        reader = self._reader
+        return replace(
+            snapshot,
+            hidden=history.hidden(
+                before, after, read, lambda _, file: reader.declarations_in_any(file), leaving
+            ),
+            added=history.added(
+                before, after, read, reader.declarations_in, set(map(key_of, survey.owned))
+            ),
         )
-        return replace(snapshot, hidden=hidden)
 
     def _trace(self, head: Commit, survey: Survey, leaving: set[Key]) -> None:
         present = {each.key: each for each in survey.changed if each.key not in self._traces}
@@ -78,24 +83,32 @@ class Checkout:
             return
         path = self._source.path
         inside = all(file == path or file.startswith(f"{path}/") for file in self.reading.files)
-        with closing(self._mirror.history(head.sha, path if inside else "")) as commits:
-            parse = self._reader.declarations_in
-            self._traces |= history.trace(head, commits, parse, present, absent)
+        path = path if inside else ""
+        with closing(self._mirror.history(head.sha, path)) as commits:
+            traces = history.trace(head, commits, self._reader.declarations_in, present, absent)
+        instances = {key: traces[key] for key in absent if key.kind == kinds.INSTANCE.name}
+        if instances and any(file.endswith(KUSTOMIZATION_FILES) for file in self._tree):
+            with closing(self._mirror.history(head.sha, path)) as commits:
+                traces |= history.with_rendered_policies(
+                    instances,
+                    commits,
+                    lambda each: _read(self._mirror.tree(each.sha), self._source).declarations,
+                )
+        self._traces |= traces
 
-    def _claimed(self, leaving: set[Key], others: Iterable[Source]) -> dict[Key, Key]:
+    def _claimed(self, leaving: set[Key], others: Iterable[Source]) -> dict[Key, list[Key]]:
         """What this commit declares under other sources' paths, even if they have not seen it."""
-        claimed: dict[Key, Key] = {}
+        own = self._source
+        claimed: dict[Key, list[Key]] = {}
         for other in others:
-            own = self._source
             if other.ref == own.ref and same_repository(other.repository, own.repository):
-                claimed |= dict.fromkeys(leaving & self._declared_by(other), other.key)
+                for key in leaving & self._declared_by(other):
+                    claimed.setdefault(key, []).append(other.key)
         return claimed
 
     def _declared_by(self, other: Source) -> frozenset[Key]:
         if other not in self._claims:
-            reading = Reading()
-            with suppress(PermanentError):  # Its path does not exist.
-                reading = Reader(other.default_namespace).read(self._tree, other.path)
+            reading = _read(self._tree, other)
             self._claims[other] = reading.frozen.union(reading.declarations)
         return self._claims[other]
 
@@ -104,3 +117,10 @@ class Checkout:
 
     def close(self) -> None:
         self._mirror.close()
+
+
+def _read(tree: Tree, source: Source) -> Reading:
+    try:
+        return Reader(source.default_namespace).read(tree, source.path)
+    except PermanentError:  # Its path does not exist.
+        return Reading()

@@ -57,7 +57,7 @@ class Hold:
     id: str  # Changes with the set, so that an approval covers exactly what was shown.
     reason: HoldReason
     cause: str
-    since: str  # The revision at which it began.
+    since: str  # The last revision that was synced before it began.
     leaving: tuple[tuple[Key, str], ...]  # With their UIDs.
     arriving: tuple[Key, ...] = ()
     approved: bool = False
@@ -73,6 +73,7 @@ class Plan:
     holds: tuple[Hold, ...] = ()
     claims: tuple[Key, ...] = ()  # Declared here, but still another source's.
     complete: bool = True
+    leaving: str = ""  # Fingerprints of the objects that this revision no longer declares.
     # For reports: what surrounds the changes, from broker to instance to binding to Secret.
     links: frozenset[tuple[Key, Key]] = frozenset()
     unchecked: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """What becomes of each object that is no longer declared, before any hold is considered."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from agent.core import indexes
@@ -10,7 +11,7 @@ from agent.core.ownership import applied_of
 from agent.core.source.arrivals import Arrivals
 from agent.core.source.lineage import MOVED_PATH, moved_from
 from agent.core.source.scene import Scene
-from agent.core.source.trust import trust_in
+from agent.core.source.trust import Trust, trust_in
 from agent.model import kinds, names
 from agent.model.declarations import Problem, Severity
 from agent.model.journal import Verb
@@ -37,6 +38,7 @@ class Departures:
     changes: dict[Key, Change] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     kept: set[Key] = field(default_factory=set)  # Refused, or in doubt: they keep their bindings.
+    offered: set[Key] = field(default_factory=set)  # Kept for another source to take over.
 
 
 def plan_departures(scene: Scene, leaving: list[Json], arrivals: Arrivals) -> Departures:
@@ -58,8 +60,19 @@ def policy_for(instance: Json, scene: Scene) -> Policy:
     return max(Policy.__members__.get(w.upper(), Policy.PROTECT) if w else default for w in stated)
 
 
-def is_marked(instance: Json) -> bool:
-    return bool((status_of(instance).get("pruneMark") or {}).get("uid") == uid_of(instance))
+def is_condemned(instance: Json) -> bool:
+    """It has passed the guards, and is marked to be deprovisioned."""
+    mark = status_of(instance).get("pruneMark") or {}
+    return mark.get("uid") == uid_of(instance) and "deleteAfter" in mark
+
+
+def reprieve(obj: Json) -> Change | None:
+    """Clears the prune mark, if there is one."""
+    if "pruneMark" not in status_of(obj):
+        return None
+    status = {name: value for name, value in status_of(obj).items() if name != "pruneMark"}
+    writes, notes = (Save({**obj, "status": status}),), ("Its pending deletion is cancelled.",)
+    return Change(key_of(obj), Action.UPDATE, before=obj, after=obj, writes=writes, notes=notes)
 
 
 class _Planner:
@@ -73,12 +86,11 @@ class _Planner:
             for each in declarations
             if each.key.kind == kinds.BINDING.name
         }
-        self._claims = {
-            claim: key_of(other)
-            for other in scene.view.find(indexes.of_kind(kinds.SOURCE))
-            for claim in status_of(other).get("claims") or ()
-            if key_of(other) != scene.source.key
-        }
+        self._claims = defaultdict[str, list[Key]](list)
+        for other in scene.view.find(indexes.of_kind(kinds.SOURCE)):
+            for claim in status_of(other).get("claims") or ():
+                self._claims[claim].append(key_of(other))
+        self._unclear = _unclear_arrivals(scene, arrivals)
 
     def add(self, obj: Json) -> None:
         key = key_of(obj)
@@ -104,22 +116,31 @@ class _Planner:
 
     def _heir(self, obj: Json) -> Key | None:
         key, scene = key_of(obj), self._scene
-        heir = scene.snapshot.claimed.get(key) or self._claims.get(str(key))
-        if heir and trust_in(heir, scene.view, scene.context.settings).reaches(key):
-            return heir
+        claimants = {*scene.snapshot.claimed.get(key, ()), *self._claims[str(key)]}
+        trusts = (trust_in(each, scene.view, scene.context.settings) for each in claimants)
+        if heirs := [trust for trust in trusts if self._may_inherit(trust, obj)]:
+            return min(heirs, key=lambda heir: (not heir.is_administrator, heir.source)).source
         namespace, _, name = annotations_of(obj).get(names.HANDOVER, "").partition("/")
         return Key(kinds.SOURCE.name, namespace, name) if name else None
 
+    def _may_inherit(self, heir: Trust, obj: Json) -> bool:
+        own = self._scene.source.key
+        if heir.source == own or not heir.reaches(key_of(obj)):
+            return False
+        # The heir's own policy would apply, so a claim must not be a way around protection.
+        is_peer = heir.is_administrator or heir.source.namespace == own.namespace
+        is_instance = obj["kind"] == kinds.INSTANCE.name
+        return is_peer or not is_instance or policy_for(obj, self._scene) is not Policy.PROTECT
+
     def _hand_over(self, change: Change, obj: Json, heir: Key) -> None:
-        self.result.kept.add(change.key)
+        self.result.offered.add(change.key)
+        self._keep(obj)
+        if change.key in self.result.changes:
+            return
         if annotations_of(obj).get(names.HANDOVER) == heir.path:
             message = f"{change.key} is kept until {heir} takes it over"
-            self._report(
-                change,
-                message,
-                "to prune it instead, declare it here again first",
-                Severity.WARNING,
-            )
+            advice = "to prune it instead, declare it here again first"
+            self._report(change, message, advice, Severity.WARNING)
             return
         offered = with_annotations(obj, {names.HANDOVER: heir.path})
         self.result.changes[change.key] = replace(
@@ -141,13 +162,12 @@ class _Planner:
             else:
                 self._deprovision(change, obj)
             return
-        self.result.kept.add(key)
-        if "pruneMark" in status_of(obj):
-            status = {name: value for name, value in status_of(obj).items() if name != "pruneMark"}
-            unmark = (Save({**obj, "status": status}),)
-            self.result.changes[key] = replace(
-                change, action=Action.UPDATE, after=obj, writes=unmark
-            )
+        self._keep(obj)
+
+    def _keep(self, obj: Json) -> None:
+        self.result.kept.add(key_of(obj))
+        if change := reprieve(obj):
+            self.result.changes[change.key] = change
 
     def _is_in_doubt(self, change: Change) -> bool:
         key, view = change.key, self._scene.view
@@ -164,14 +184,9 @@ class _Planner:
                     binding.problem(path, f"{key} is being removed", advice)
                 )
             return True
-        for bad in self._arrivals.frozen:
-            # A declaration that cannot be read may say that it is moved from this one.
-            akin = bad.namespace == key.namespace or bad.name == key.name
-            unread = bad in self._scene.reading.frozen
-            if bad.kind == key.kind and not view.get(bad) and (akin or unread):
-                message = (
-                    f"{key} is kept while the new {bad}, which may be its new name, has an error"
-                )
+        for place in (("namespace", key.namespace), ("name", key.name), ("anywhere", "")):
+            if new := self._unclear.get(place):
+                message = f"{key} is kept until {new}, which may be its new name, can be created"
                 self._report(change, message, severity=Severity.WARNING)
                 return True
         return False
@@ -196,7 +211,7 @@ class _Planner:
             return
         mark = status_of(obj).get("pruneMark") or {}
         writes: list[Save | Delete] = []
-        if not is_marked(obj) or "deleteAfter" not in mark:
+        if not is_condemned(obj):
             trace = scene.snapshot.traces.get(change.key)
             author = {"email": trace.author.email, "commit": trace.author.commit} if trace else {}
             due = format_time(scene.now + scene.source.deletion_grace, "milliseconds")
@@ -219,6 +234,24 @@ class _Planner:
     ) -> None:
         problem = Problem(severity, change.file, change.line, message, "", advice, change.key)
         self.result.problems.append(problem)
+
+
+def _unclear_arrivals(scene: Scene, arrivals: Arrivals) -> dict[tuple[str, str], Key]:
+    """New instances whose class is not known, by where the one that they replace could be."""
+    unchecked = (
+        key
+        for key, change in arrivals.changes.items()
+        if change.action is Action.CREATE and change.plan_after is None
+    )
+    unclear = {}
+    for key in sorted({*arrivals.frozen, *unchecked}):
+        if key.kind == kinds.INSTANCE.name and not scene.view.get(key):
+            unclear["namespace", key.namespace] = unclear["name", key.name] = key
+            declaration = scene.reading.declarations.get(key)
+            # One that cannot be read may say that it is moved, and a move may be misspelt.
+            if declaration is None or moved_from(declaration):
+                unclear["anywhere", ""] = key
+    return unclear
 
 
 def _marking(obj: Json, mark: Json) -> Save:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from agent.core.catalog.offerings import find_class, resolve, selector_of
 from agent.core.digests import same_json
+from agent.core.lifecycle.parameters import merged
 from agent.core.lifecycle.status import read_journal
 from agent.core.ownership import (
     COUNTERS,
@@ -27,6 +28,7 @@ from agent.model.objects import (
     key_of,
     labels_of,
     spec_of,
+    status_of,
     with_annotations,
     with_metadata,
 )
@@ -74,7 +76,7 @@ def _spec(body: Json, live: Json | None, before: Applied, view: View) -> Json:
         return _defaults(body) | spec_of(body)
     managed = managed_spec(body)
     if body["kind"] == kinds.INSTANCE.name:
-        managed = _in_the_live_objects_words(managed, body, live, view)
+        managed = _with_merged_defaults(_in_the_live_objects_words(managed, body, live, view), live)
     if same_json(managed, managed_spec(live)):
         spec = dict(spec_of(live))  # As it is, so that the generation stays.
     else:
@@ -94,6 +96,14 @@ def _defaults(body: Json) -> Json:
     if body["kind"] == kinds.BINDING.name:
         return {"secretName": key_of(body).name}
     return {} if body["kind"] == kinds.INSTANCE.name else {"relistBehavior": "Duration"}
+
+
+def _with_merged_defaults(managed: Json, live: Json) -> Json:
+    """Service Catalog wrote default parameters into the spec. Git need not repeat them."""
+    defaults = status_of(live).get("defaultProvisionParameters") or {}
+    whole = merged(defaults, managed.get("parameters", {}))
+    same = defaults and same_json(whole, spec_of(live).get("parameters"))
+    return managed | {"parameters": whole} if same else managed
 
 
 def _in_the_live_objects_words(managed: Json, body: Json, live: Json, view: View) -> Json:

@@ -1,19 +1,23 @@
 """Who last changed a declaration, and how a removed one was last declared."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Final, TypeAlias
 
+from agent.model import names
 from agent.model.commits import Commit
 from agent.model.declarations import Declaration, SourceFile, Tree
 from agent.model.journal import Author
-from agent.model.objects import Key
+from agent.model.objects import Key, annotations_of
 from agent.model.sources import Trace
 
 Parse: TypeAlias = Callable[[str, SourceFile], Iterable[Declaration]]
 
 _DEEPEST: Final = 1000  # Commits.
+_MOST_RENDERED: Final = 20  # Commits.
 _LARGEST_HIDDEN_FILE: Final = 4 << 20
+_FIELD: Final = re.compile(rb"""\b(kind|name)["']?\s*:\s*["']?([\w.-]+)""")
 
 
 def trace(
@@ -46,6 +50,24 @@ def trace(
     return dict.fromkeys(absent, Trace(latest)) | guessed | traces
 
 
+def with_rendered_policies(
+    traces: Mapping[Key, Trace],
+    commits: Iterable[Commit],
+    render: Callable[[Commit], Mapping[Key, Declaration]],
+) -> dict[Key, Trace]:
+    """For removed instances: a deletion policy that kustomize adds may stand in no file."""
+    revised, sought = dict(traces), set(traces)
+    for commit in islice(commits, _MOST_RENDERED):
+        declarations = render(commit)
+        for key in sought & declarations.keys():
+            last = declarations[key]
+            if traces[key].last is None or names.DELETION_POLICY in annotations_of(last.body):
+                revised[key] = Trace(traces[key].author, last)
+        if not (sought := sought - declarations.keys()):
+            break
+    return revised
+
+
 def _declared(
     parse: Parse, files: Iterable[tuple[str, SourceFile | None]]
 ) -> dict[Key, Declaration]:
@@ -64,6 +86,18 @@ def _matching(declarations: list[Declaration], keys: Collection[Key]) -> dict[Ke
     return {key: declaration for key, declaration in found if declaration}
 
 
+def added(
+    before: Tree, after: Tree, read: Collection[str], parse: Parse, present: Collection[Key]
+) -> frozenset[Key]:
+    """Declarations that the earlier tree had in no file."""
+    changed = [path for path in before.keys() | after.keys() if before.get(path) != after.get(path)]
+    earlier = _declared(parse, ((path, before.get(path)) for path in changed))
+    later = _declared(parse, ((path, after.get(path)) for path in changed if path in read))
+    return frozenset(
+        _matching([each for key, each in later.items() if key not in earlier], present)
+    )
+
+
 def hidden(
     before: Tree, after: Tree, read: Collection[str], parse: Parse, absent: Collection[Key]
 ) -> dict[Key, str]:
@@ -72,7 +106,18 @@ def hidden(
     for path, file in after.items():
         old = before.get(path)
         if path not in read and file != old and file.size <= _LARGEST_HIDDEN_FILE:
-            earlier = _declared(parse, [(path, old)])
-            new = [each for each in parse(path, file) if each.key not in earlier]
-            found |= dict.fromkeys(_matching(new, absent), path)
+            earlier, later = _declared(parse, [(path, old)]), _declared(parse, [(path, file)])
+            new = [each for key, each in later.items() if key not in earlier]
+            # It may have been broken on the way, for instance into another source's folder.
+            garbled = _mentioned(file) - _mentioned(old) - {(key.kind, key.name) for key in later}
+            suspects = [key for key in absent if (key.kind, key.name) in garbled] if garbled else []
+            found |= dict.fromkeys([*_matching(new, absent), *suspects], path)
     return found
+
+
+def _mentioned(file: SourceFile | None) -> set[tuple[str, str]]:
+    """Each kind in the text with the first name after it, whether or not the text parses."""
+    if file is None or file.is_submodule or file.size > _LARGEST_HIDDEN_FILE:
+        return set()
+    fields = pairwise(_FIELD.findall(file.load()))
+    return {(a.decode(), b.decode()) for (x, a), (y, b) in fields if (x, y) == (b"kind", b"name")}

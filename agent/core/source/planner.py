@@ -6,12 +6,14 @@ from dataclasses import replace
 from agent.core import indexes
 from agent.core.conditions import standing_of
 from agent.core.lifecycle.forecast import forecast, forecast_removal, is_let_go
-from agent.core.lifecycle.relatives import instance_key
+from agent.core.lifecycle.relatives import family_of
 from agent.core.source.arrivals import Arrivals, plan_arrivals
-from agent.core.source.departures import Departures, plan_departures
-from agent.core.source.holds import find_holds, renames, stored_holds
+from agent.core.source.departures import Departures, plan_departures, reprieve
+from agent.core.source.holds import find_holds, fingerprints, stored_holds
 from agent.core.source.scene import Scene
 from agent.core.source.survey import Survey
+from agent.core.source.suspicions import probable_rename
+from agent.core.wording import counted
 from agent.model import kinds
 from agent.model.declarations import Problem, Severity
 from agent.model.objects import Json, Key, is_deleting, is_released, key_of, status_of
@@ -24,15 +26,18 @@ _BROKERS = {kind.name for kind in kinds.BROKERS}
 def plan(scene: Scene, survey: Survey, *, with_unfinished: bool = False) -> Plan:
     """`with_unfinished` adds the calls that are still to come for objects that match Git."""
     reading = scene.reading
-    leaving = survey.leaving if reading.complete else _surely_removed(scene, survey)
+    holds = [] if reading.complete else stored_holds(scene.stored, survey.leaving)
+    leaving = survey.leaving if reading.complete else _surely_removed(scene, survey, holds)
     arrivals = plan_arrivals(scene, survey.changed, {key_of(obj) for obj in leaving})
     if reading.complete:
         departures = plan_departures(scene, leaving, arrivals) if leaving else Departures()
-        holds = _holds(scene, survey, arrivals, departures)
+        removals = _removals(scene, arrivals, departures)
+        holds = find_holds(scene, removals, arrivals.changes.values(), survey.owned)
         changes = _guarded(scene, arrivals, departures, holds)
     else:
-        departures, holds = _nothing_pruned(survey), stored_holds(scene.stored)
-        changes = _without_probable_renames(arrivals, leaving, holds)
+        departures = _nothing_pruned(survey)
+        changes = _without_probable_renames(scene, arrivals, leaving)
+    changes += _reprieves(survey, arrivals)
     if with_unfinished:
         planned = {change.key for change in changes} | arrivals.frozen
         changes += _unfinished(scene, survey, arrivals, planned)
@@ -45,29 +50,30 @@ def plan(scene: Scene, survey: Survey, *, with_unfinished: bool = False) -> Plan
         tuple(holds),
         tuple(arrivals.claims),
         reading.complete,
+        leaving=fingerprints(survey.leaving),
     )
 
 
-def _surely_removed(scene: Scene, survey: Survey) -> list[Json]:
-    """Of the missing declarations, those whose last file is not one that has a problem now."""
-    troubled = {problem.file for problem in scene.reading.problems}
-    traces = ((obj, scene.snapshot.traces.get(key_of(obj))) for obj in survey.leaving)
-    return [
-        obj for obj, trace in traces if trace and trace.last and trace.last.file not in troubled
-    ]
+def _surely_removed(scene: Scene, survey: Survey, holds: list[Hold]) -> list[Json]:
+    """Of the missing declarations, those that are held, or whose last file has no error now."""
+    broken = {each.file for each in scene.reading.problems if each.severity is Severity.ERROR}
+    traces = scene.snapshot.traces.items()
+    sure = {key for key, trace in traces if trace.last and trace.last.file not in broken}
+    sure.update(key for hold in holds for key, _ in hold.leaving)
+    return [obj for obj in survey.leaving if key_of(obj) in sure]
 
 
 def _nothing_pruned(survey: Survey) -> Departures:
     count = sum(not is_deleting(obj) for obj in survey.leaving)
-    message = f"nothing is pruned until the source can be read in full ({count} object(s) are kept)"
+    kept = counted(count, "object")
+    message = f"nothing is pruned until the source can be read in full, which keeps {kept}"
     return Departures(problems=[Problem(Severity.WARNING, "", 0, message)] if count else [])
 
 
 def _without_probable_renames(
-    arrivals: Arrivals, leaving: list[Json], holds: list[Hold]
+    scene: Scene, arrivals: Arrivals, leaving: list[Json]
 ) -> list[Change]:
-    waiting = {new for _, new in renames(leaving, arrivals.changes.values())}
-    waiting.update(key for hold in holds if not hold.approved for key in hold.arriving)
+    waiting = probable_rename(scene, leaving, arrivals.changes.values()).arriving
     waits_for = "the source to be readable, since it may be a rename"
     return [
         replace(change, writes=(), waits_for=waits_for) if _family(change) in waiting else change
@@ -78,21 +84,27 @@ def _without_probable_renames(
 def _family(change: Change) -> Key:
     """The instance whose fate a change shares."""
     obj = change.after or change.before
-    return instance_key(obj) if obj and change.key.kind == kinds.BINDING.name else change.key
+    return family_of(obj) if obj else change.key
 
 
-def _holds(scene: Scene, survey: Survey, arrivals: Arrivals, departures: Departures) -> list[Hold]:
-    deletions = {
+def _removals(scene: Scene, arrivals: Arrivals, departures: Departures) -> dict[Key, Change]:
+    """What a hold can cover. That includes what is kept for now, or it would slip out later."""
+    removals = {
         key: change
         for key, change in departures.changes.items()
-        if change.action in (Action.DELETE, Action.RETAIN) and key not in arrivals.moves
+        if change.action in (Action.DELETE, Action.RETAIN)
+        and arrivals.moves.get(_family(change)) not in arrivals.changes
     }
-    # A protected instance is not deleted, but what looks like its new name must wait all the same.
-    for key in departures.kept & {key_of(obj) for obj in survey.leaving}:
-        obj = scene.view.get(key)
-        if obj and key not in departures.changes and renames([obj], arrivals.changes.values()):
-            deletions[key] = Change(key, Action.RETAIN, before=obj)
-    return find_holds(scene, deletions, arrivals.changes.values(), survey.owned)
+    for key in departures.kept - departures.offered:
+        removals[key] = Change(key, Action.RETAIN, before=scene.view.get(key))
+    return removals
+
+
+def _reprieves(survey: Survey, arrivals: Arrivals) -> list[Change]:
+    """Whatever is wrong with a declaration, it is there: a removal before it was reverted."""
+    idle = arrivals.frozen - arrivals.changes.keys()
+    frozen = (obj for obj in (survey.owned if idle else ()) if key_of(obj) in idle)
+    return list(filter(None, map(reprieve, frozen)))
 
 
 def _guarded(
@@ -111,7 +123,7 @@ def _guarded(
         if change.action is Action.DELETE and family != key and family in staying:
             message = f"{key} is kept for as long as {family} is"
             departures.problems.append(_warning(change, message))
-        elif hold := held.get(key) or held.get(family):
+        elif key not in departures.kept and (hold := held.get(key) or held.get(family)):
             changes[key] = replace(change, hold=hold, writes=(), waits_for="", until=None)
         else:
             changes[key] = change
