@@ -5,12 +5,17 @@ from typing import Any
 
 import typer
 
+from agent.cli.abandon import abandon
+from agent.cli.approve import approve
 from agent.cli.crds import crds
 from agent.cli.demo import demo
+from agent.cli.deprovision import deprovision
 from agent.cli.diff import diff
 from agent.cli.export import export
 from agent.cli.marketplace import marketplace
+from agent.cli.pin import pin
 from agent.cli.retry import retry
+from agent.cli.rotate import rotate
 from agent.cli.run import run
 from agent.cli.status import status
 from agent.cli.sync import sync
@@ -28,7 +33,12 @@ COMMANDS = (
     status,
     marketplace,
     export,
+    approve,
+    pin,
     retry,
+    rotate,
+    abandon,
+    deprovision,
 )
 
 
