@@ -120,6 +120,7 @@ class Stage:
         env = {
             **os.environ,
             **self._remembered,
+            "TMPDIR": str(self._folder),  # Also what a killed command leaves goes with it.
             "COLUMNS": str(self.console.width - _INDENT),
             "TTY_COMPATIBLE": str(int(in_colour and self.console.is_terminal)),
             "TTY_INTERACTIVE": "0",

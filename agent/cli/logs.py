@@ -1,9 +1,10 @@
 """Logs go to standard error: as JSON for a collector, or as short lines for a person."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable, MutableMapping
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 import structlog
 
@@ -11,6 +12,7 @@ from agent.model import kinds
 from agent.report.plain import plain
 
 _Entry: TypeAlias = MutableMapping[str, Any]
+_TIME: Final = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
 def log_as_json(level: str = "info") -> None:
@@ -32,11 +34,11 @@ def log_progress() -> None:
     last_said: dict[str, str] = {}
 
     def only_news(_: Any, __: str, entry: _Entry) -> _Entry:
-        subject = entry.get("object", "")
+        subject, gist = entry.get("object", ""), _TIME.sub("", entry["event"])
         is_verdict = "reason" in entry and subject.startswith(f"{kinds.SOURCE.name} ")
-        if "call" in entry or is_verdict or last_said.get(subject) == entry["event"]:
+        if "call" in entry or is_verdict or last_said.get(subject) == gist:
             raise structlog.DropEvent
-        last_said[subject] = entry["event"]
+        last_said[subject] = gist
         return entry
 
     _configure("info", only_news, structlog.processors.format_exc_info, _line)

@@ -8,6 +8,7 @@ import typer
 from agent.cli.flags import (
     AgentFlags,
     ClusterFlags,
+    ForgeFlags,
     Output,
     SourceFlags,
     TextOrJson,
@@ -20,6 +21,7 @@ from agent.model.times import parse_duration
 @grouped
 def sync(
     source: SourceFlags,
+    forge: ForgeFlags,
     where: ClusterFlags,
     flags: AgentFlags,
     timeout: Annotated[str, duration_flag("When to stop waiting.", allow_zero=False)] = "10m",
@@ -32,22 +34,16 @@ def sync(
     from agent.report.outcome import outcome_json, outcome_lines
 
     log_progress()
-    spec = source.own_spec()
-    one_pass = OnePass(parse_duration(timeout), whole_cluster=spec is None)
+    spec = source.own_spec(commitStatus=forge.commit_status())
+    own = app.OwnSource(source.name, spec) if spec else None
+    one_pass = OnePass(parse_duration(timeout), whole_cluster=own is None)
 
     async def main() -> None:
         async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
-            await one_pass.run(
-                app.serve(
-                    cluster,
-                    flags.settings(),
-                    app.OwnSource(source.name, spec) if spec else None,
-                    one_pass.supervise,
-                    scheduled=False,
-                    leader_elect=not flags.no_leader_elect,
-                    observers=(one_pass,),
-                )
+            service = app.Service(
+                cluster, flags.settings(), own, leader_elect=not flags.no_leader_elect
             )
+            await one_pass.run(service.sync(one_pass.supervise, one_pass))
 
     try:
         app.run_until_signalled(main())

@@ -13,7 +13,7 @@ from agent.core.catalog.offerings import selector_of
 from agent.core.conditions import standing_of
 from agent.core.lifecycle.credentials import secret_key
 from agent.core.lifecycle.relatives import instance_key
-from agent.core.ownership import owner_of
+from agent.core.ownership import owner_of, source_label
 from agent.core.source.holds import stored_holds
 from agent.core.store import View
 from agent.model import kinds
@@ -28,6 +28,7 @@ _STATES: Final = {
     Progress.STALLED: ("stalled", "red"),
     Progress.FAILED: ("failed", "red"),
 }
+_MOST_HELD: Final = 20
 _COLUMNS: Final = {
     "sources": ("repository", "revision", "state", "message"),
     "brokers": ("url", "state", "message"),
@@ -43,7 +44,7 @@ def overview_json(view: View, namespace: str | None = None) -> dict[str, list[Js
         return sorted((obj for obj in objects if _concerns(obj, namespace)), key=key_of)
 
     return {
-        "sources": [_source(obj) for obj in each(kinds.SOURCE)],
+        "sources": [_source(obj, view) for obj in each(kinds.SOURCE)],
         "brokers": [
             _entry(obj, url=without_credentials(spec_of(obj).get("url", "")))
             for obj in each(*kinds.BROKERS)
@@ -75,8 +76,9 @@ def _entry(obj: Json, **fields: object) -> Json:
     }
 
 
-def _source(obj: Json) -> Json:
+def _source(obj: Json, view: View) -> Json:
     spec, status = spec_of(obj), status_of(obj)
+    managed = view.find(indexes.labelled_for(source_label(key_of(obj))))
     entry = _entry(
         obj,
         repository=without_credentials(spec.get("repository", "")),
@@ -84,7 +86,7 @@ def _source(obj: Json) -> Json:
         path=spec.get("path", ""),
         revision=status.get("revision", ""),
         problems=status.get("problems", []),
-        holds=[hold_json(hold) for hold in stored_holds(obj) if not hold.approved],
+        holds=[hold_json(hold) for hold in stored_holds(obj, managed) if not hold.approved],
     )
     del entry["source"]
     return entry
@@ -155,6 +157,8 @@ def _remarks(section: str, entries: list[Json]) -> Iterator[Text]:
             yield Text(plain(f"  {place}{each['severity']}: {said}"), style=style)
         for hold in source["holds"]:
             yield Text(plain(f"  Held ({hold['reason']}): {hold['message']}"), style="yellow")
-            for key in hold["leaving"]:
+            for key in hold["leaving"][:_MOST_HELD]:
                 name = "/".join(filter(None, (key["namespace"], key["name"])))
                 yield Text(plain(f"    would delete {key['kind']} {name}"))
+            if more := hold["leaving"][_MOST_HELD:]:
+                yield Text(f"    … and {len(more)} more, which `-o json` lists")

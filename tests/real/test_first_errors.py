@@ -5,6 +5,7 @@ import os
 import yaml
 
 from agent.sandbox.processes import LOOPBACK, free_port
+from tests.support.agent import QUICK
 from tests.support.manifests import instance
 from tests.support.waiting import eventually
 
@@ -68,6 +69,9 @@ def test_an_unreachable_broker(empty_world):
     url = f"http://{LOOPBACK}:{free_port()}"
     empty_world.repo.commit(empty_world.broker_declaration(url=url), instance("orders"))
 
-    sync = empty_world.agent.sync("--min-backoff", "10m", "--max-backoff", "10m", expect=1)
-    [line] = [each for each in sync.stdout.splitlines() if url in each]
-    assert "ClusterServiceBroker main" in line
+    sync = empty_world.agent.sync(*QUICK, expect=2)
+    [line] = sync.stderr.splitlines()  # However often it has tried.
+    assert line.startswith("ClusterServiceBroker main: ")
+    assert f"cannot reach {url}" in line
+    assert "check the broker's spec.url" in line
+    assert url in sync.stdout

@@ -38,6 +38,41 @@ def test_status_and_sync_tell_what_is_ready_and_what_is_not(world):
     assert elsewhere["instances"] == elsewhere["bindings"] == []
 
 
+def test_status_shows_a_hold_with_what_it_stops_and_the_way_out(world):
+    world.agent.start(*QUICK)
+    world.wait_until_synced(world.repo.commit(instance("orders")))
+    world.repo.commit(instance("orders-db"), remove=["orders"])
+    [hold] = eventually(lambda: world.source()["status"]["holds"])
+
+    text = world.agent.cli("status", expect=0).stdout
+    assert f"would delete ServiceInstance {world.namespace}/orders\n" in text
+    assert f"brokersync approve {hold['id']}" in text
+
+
+def test_a_sync_that_cannot_finish_in_time_says_what_is_left(world):
+    world.broker.answer("provision", 429, headers={"Retry-After": "3600"})
+    world.repo.commit(instance("orders"))
+
+    *_, left, verdict = world.agent.sync(expect=1).stdout.splitlines()
+    assert left.startswith(f"working: ServiceInstance {world.namespace}/orders: ")
+    assert verdict.startswith("Not converged yet")
+    assert verdict.endswith("2 changes applied. Broker calls: 1 provision. The next sync resumes.")
+
+
+def test_progress_shows_on_a_terminal_and_stays_out_of_the_result(world):
+    world.broker.hold("provision")
+    world.repo.commit(instance("orders", "slow"))
+    terminal = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}
+    sync = world.agent.spawn("sync", "--repo", world.repo.url, *QUICK, env=terminal)
+    eventually(lambda: "2 changes applied, 1 object under way" in sync.stderr)
+    world.broker.release()
+    assert sync.wait() == 0
+    assert sync.stdout.splitlines()[:2] == [
+        "created ClusterServiceBroker main",
+        f"created ServiceInstance {world.namespace}/orders",
+    ]
+
+
 def test_watch_prints_each_new_state_until_it_is_stopped(world):
     watch = world.agent.spawn("status", "--watch", "-o", "json")
 
