@@ -60,6 +60,7 @@ def test_a_misshapen_object_is_refused(cluster):
         (broker(relistDuration="0s"), "positive"),
         (broker(catalogRestrictions={"serviceClass": ["spec.free=true"]}), "serviceClass"),
         (broker(catalogRestrictions={"servicePlan": ["name in (a"]}), "servicePlan"),
+        (broker(catalogRestrictions={"servicePlan": ["spec.serviceClass.name=a"]}), "servicePlan"),
     ]
     for obj, cause in cases:
         assert cause in refusal(cluster.create, obj)
@@ -80,6 +81,21 @@ def test_the_class_and_the_id_are_fixed_once_set(cluster):
     assert "lowered" in refusal(edit("ServiceInstance", updateRequests=1))
     edit("ServiceInstance", clusterServicePlanExternalName="large", updateRequests=0)()
     edit("ServiceBinding", instanceRef={"name": "b"}, secretName="b", parameters={"a": 1})()
+
+
+def test_a_plan_that_the_broker_does_not_let_change_is_kept(cluster):
+    def name_plan(word):
+        return cluster.patch(
+            "ServiceInstance", "a", {"spec": {"clusterServicePlanExternalName": word}}
+        )
+
+    cluster.create(instance("a", "old-name"))
+    cluster.patch_status("ServiceInstance", "a", {"fixedPlan": ["small", "ID", "z49zz44z"]})
+    assert "allows no change" in refusal(name_plan, "large")
+    cluster.patch("ServiceInstance", "a", {"spec": {"updateRequests": 1}})
+    name_plan("small")
+    cluster.patch_status("ServiceInstance", "a", {"fixedPlan": None})
+    name_plan("large")
 
 
 def test_the_empty_values_that_svcat_writes_are_kept(cluster):
