@@ -34,7 +34,9 @@ def export(
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     except OSError as error:
-        raise PermanentError(f"Cannot write {error.filename or folder}: {error.strerror}.") from error
+        raise PermanentError(
+            f"Cannot write {error.filename or folder}: {error.strerror}."
+        ) from error
     typer.echo(plain(f"Exported {counted(len(files), 'declaration')} to {folder}."))
     if files:
         typer.echo(plain(f"Check them with: brokersync diff {shlex.quote(str(folder))}"))

@@ -50,7 +50,14 @@ def test_each_transform_sees_the_result_of_the_one_before():
         {"renameKey": {"from": "absent", "to": "port"}},
         {"addKeysFrom": {"secretRef": {"name": "extra"}}},
         {"addKey": {"key": "uri", "jsonPathExpression": "{.host}/{.port}", "stringValue": "no"}},
-        {"addKey": {"key": "empty", "jsonPathExpression": None, "stringValue": "", "value": "YQ=="}},
+        {
+            "addKey": {
+                "key": "empty",
+                "jsonPathExpression": None,
+                "stringValue": "",
+                "value": "YQ==",
+            }
+        },
         {"addKey": {"key": "bytes", "value": "AP8="}, "removeKey": {"key": "uri"}},
         {"removeKey": {"key": "host"}},
         {"removeKey": {"key": "absent"}},
