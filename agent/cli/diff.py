@@ -3,16 +3,37 @@
 import json
 import os
 import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from agent.cli.flags import ClusterFlags, Output, SourceFlags, TextOrJson, grouped
+from agent.cli.flags import ClusterFlags, SourceFlags, flag, grouped
 from agent.model import kinds
+from agent.model.errors import PermanentError
 from agent.model.objects import Key, spec_of
 from agent.model.plans import Plan
 from agent.model.settings import Settings
+
+if TYPE_CHECKING:
+    from agent.report.review import Review
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    GITHUB = "github"
+    HTML = "html"
+
+
+_SUFFIXES: Final = {
+    ".txt": Format.TEXT,
+    ".json": Format.JSON,
+    ".md": Format.MARKDOWN,
+    ".html": Format.HTML,
+}
 
 
 @grouped
@@ -21,37 +42,85 @@ def diff(
     where: ClusterFlags,
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[PATH]", help="A working tree, in place of --repo. By default `.`"),
+        typer.Argument(
+            metavar="[PATH]",
+            help="A folder in a working tree, in place of --repo. By default the source's path.",
+        ),
     ] = None,
-    output: Output = TextOrJson.TEXT,
+    output: Annotated[Format, flag("The format.", "--output", "-o")] = Format.TEXT,
+    save: Annotated[
+        list[Path] | None,
+        flag("Also write the report to this .html, .md, .json or .txt file.", metavar="FILE"),
+    ] = None,
+    markdown_limit: Annotated[
+        int, flag("The most bytes of Markdown. By default GitHub's for a comment.", min=2000)
+    ] = 65_536,
 ) -> None:
     """Show what a sync would do. Exits 0 for no change, 1 for changes, 2 on an error."""
     from agent import app
-    from agent.loops.dry_run import DryRun
-    from agent.report.plan_json import plan_json
-    from agent.report.plan_text import plan_text
     from agent.report.review import review_of
 
-    async def main() -> Plan:
-        async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
-            namespace = cluster.agent_namespace
-            dry_run = DryRun(cluster.api, Settings(namespace))
-            stored = (await dry_run.load()).get(Key(kinds.SOURCE.name, namespace, source.name))
-            spec = source.spec()
-            if source.repo and not folder:
-                own = app.OwnSource(source.name, spec).as_object(namespace, stored)
-                return await dry_run.of_repository(own, spec["repository"])
-            # A working tree stands for the next commit of the source, so that one's settings hold.
-            guards = {k: v for k, v in spec.items() if k not in ("repository", "ref", "path")}
-            spec = {"repository": ""} | spec_of(stored or {}) | guards
-            own = app.OwnSource(source.name, spec).as_object(namespace, stored)
-            return await dry_run.of_working_tree(own, folder or Path(source.path or "."))
+    files = {path: _format_of(path) for path in save or ()}
+    review = review_of(app.run_until_signalled(_plan(source, where, folder)))
+    colour = _wants_colour()
+    typer.echo(_report(review, output, markdown_limit, colour=colour), nl=False, color=colour)
+    for path, format_ in files.items():
+        try:
+            path.write_text(_report(review, format_, markdown_limit), "utf-8")
+        except OSError as error:
+            raise PermanentError(f"Cannot write {path}: {error.strerror}.") from error
+    raise typer.Exit(review.exit_code)
 
-    plan = app.run_until_signalled(main())
-    if output is TextOrJson.JSON:
-        typer.echo(json.dumps(plan_json(plan), indent=2))
-    else:
-        wanted = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
-        colour = wanted and not os.environ.get("NO_COLOR")
-        typer.echo(plan_text(review_of(plan), colour=colour), color=colour)
-    raise typer.Exit(2 if plan.errors else int(bool(plan.changes or plan.open_holds)))
+
+async def _plan(source: SourceFlags, where: ClusterFlags, folder: Path | None) -> Plan:
+    from agent import app
+    from agent.loops.dry_run import DryRun
+
+    async with app.connected(where.kubeconfig, where.context, where.agent_namespace) as cluster:
+        namespace = cluster.agent_namespace
+        dry_run = DryRun(cluster.api, Settings(namespace))
+        stored = (await dry_run.load()).get(Key(kinds.SOURCE.name, namespace, source.name))
+        spec = source.spec()
+        if source.repo and not folder:
+            own = app.OwnSource(source.name, spec).as_object(namespace, stored)
+            return await dry_run.of_repository(own, spec["repository"])
+        # A working tree stands for the next commit of the source, so that one's settings hold.
+        guards = {k: v for k, v in spec.items() if k not in ("repository", "ref", "path")}
+        spec = {"repository": ""} | spec_of(stored or {}) | guards
+        own = app.OwnSource(source.name, spec).as_object(namespace, stored)
+        usual = Path(source.path or spec.get("path", "").strip("/"))
+        return await dry_run.of_working_tree(own, folder or usual)
+
+
+def _format_of(path: Path) -> Format:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise PermanentError(f"--save {path}: the name must end in one of {', '.join(_SUFFIXES)}.")
+    return _SUFFIXES[path.suffix.lower()]
+
+
+def _wants_colour() -> bool:
+    wanted = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
+    return wanted and not os.environ.get("NO_COLOR")
+
+
+def _report(review: "Review", format_: Format, limit: int, *, colour: bool = False) -> str:
+    from agent.report import plan_annotations, plan_html, plan_json, plan_markdown, plan_text
+
+    match format_:
+        case Format.TEXT:
+            return plan_text.plan_text(review, colour=colour) + "\n"
+        case Format.JSON:
+            return json.dumps(plan_json.plan_json(review), indent=2) + "\n"
+        case Format.GITHUB:
+            return "\n".join(plan_annotations.plan_annotations(review)) + "\n"
+        case Format.HTML:
+            return plan_html.plan_html(review)
+        case Format.MARKDOWN:
+            text = plan_markdown.plan_markdown(review, limit)
+            if plan_markdown.size_of(text) > limit:
+                typer.echo(
+                    f"Warning: the Markdown is over {limit:,} bytes, since no destructive line is "
+                    "left out. Post it in parts, split between lines.",
+                    err=True,
+                )
+            return text

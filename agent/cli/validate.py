@@ -1,12 +1,15 @@
 """`brokersync validate`."""
 
 import json
+from dataclasses import replace
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from agent.core.wording import counted
 from agent.model.declarations import Reading, Severity
 from agent.report.problems import problem_annotations, problem_json, problem_text
 
@@ -28,13 +31,41 @@ def validate(
             envvar="BROKERSYNC_DEFAULT_NAMESPACE", help="For declarations that name no namespace."
         ),
     ] = "default",
+    catalog: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Check classes, plans and parameters against this catalog: a broker's own JSON, "
+            "or that of `marketplace -o json`. Repeat it for several.",
+        ),
+    ] = None,
 ) -> None:
     """Check declarations offline. Exits 0 if they are valid, 1 if not, 2 if it cannot run."""
     from agent.loops.reading import read_paths
 
-    reading = read_paths(paths, default_namespace)
+    reading = _checked(read_paths(paths, default_namespace), catalog or [])
     typer.echo("\n".join(_lines(reading, output)))
     raise typer.Exit(1 if _count(reading, Severity.ERROR) else 0)
+
+
+def _checked(reading: Reading, catalogs: list[Path]) -> Reading:
+    """Adds what is wrong between declarations, or between them and the catalogs."""
+    if catalogs:
+        from agent.core.source.offline import check_against
+        from agent.files.catalogs import read_catalogs
+
+        found = check_against(read_catalogs(catalogs), reading, datetime.now(UTC))
+    else:
+        from agent.core.source.clashes import clashes
+        from agent.core.store import Store
+
+        found = list(clashes(reading, Store()))
+    bad = {problem.key for problem in found if problem.severity is Severity.ERROR}
+    return replace(
+        reading,
+        declarations={key: each for key, each in reading.declarations.items() if key not in bad},
+        problems=tuple(sorted((*reading.problems, *found), key=lambda p: (p.file, p.line))),
+    )
 
 
 def _lines(reading: Reading, output: Output) -> list[str]:
@@ -55,7 +86,7 @@ def _summary(reading: Reading) -> str:
         "error": _count(reading, Severity.ERROR),
         "warning": _count(reading, Severity.WARNING),
     }
-    return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return ", ".join(counted(count, noun) for noun, count in counts.items())
 
 
 def _count(reading: Reading, severity: Severity) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent.core.context import Context
 from agent.core.source.links import links_around
+from agent.core.source.notes import blind_spots
 from agent.core.source.planner import plan
 from agent.core.source.scene import Scene
 from agent.core.source.spec import source_from
@@ -66,4 +67,5 @@ class DryRun:
         source = source_from(stored, self._settings)
         scene = Scene(source, stored, snapshot, context, datetime.now(UTC))
         planned = plan(scene, found, with_unfinished=True)
-        return replace(planned, links=links_around(planned, scene.view))
+        links, unchecked = links_around(planned, scene.view), tuple(blind_spots(planned, scene))
+        return replace(planned, links=links, unchecked=unchecked)

@@ -22,11 +22,16 @@ _SECRET_NAME: Final = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class FieldChange:
-    """The values are JSON text, made for reading. An absent one is None."""
-
     path: str
-    before: str | None
-    after: str | None
+    values: Json  # Under `before` and `after`, where the field is present.
+
+    @property
+    def before(self) -> str:
+        return _shown(self.values["before"]) if "before" in self.values else ""
+
+    @property
+    def after(self) -> str:
+        return _shown(self.values["after"]) if "after" in self.values else "(removed)"
 
 
 def field_changes(before: Json | None, after: Json) -> tuple[FieldChange, ...]:
@@ -56,15 +61,13 @@ def _differences(path: FieldPath, before: Json, after: Json) -> Iterator[FieldCh
         if isinstance(old, dict) and isinstance(new, dict) and (old or new or not path):
             yield from _differences(here, old, new)
         elif (name in before) != (name in after) or not same_json(old, new):
-            yield FieldChange(
-                field_name(here),
-                _shown(here, old) if name in before else None,
-                _shown(here, new) if name in after else None,
-            )
+            sides = {"before": before, "after": after}.items()
+            values = {side: _masked(here, fields[name]) for side, fields in sides if name in fields}
+            yield FieldChange(field_name(here), values)
 
 
-def _shown(path: FieldPath, value: Any) -> str:
-    text = json.dumps(_masked(path, value), ensure_ascii=False)
+def _shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}… ({len(text):,} characters)"
 
 

@@ -1,16 +1,36 @@
-"""A plan as JSON."""
+"""A review as JSON, in the form that schemas/diff.json describes."""
 
 from agent.model.objects import Json
-from agent.model.plans import Change, Hold, Plan
+from agent.model.plans import Change, Hold
+from agent.report.costs import cost_json
 from agent.report.problems import problem_json
+from agent.report.review import Entry, Review, Section
 
 
-def plan_json(plan: Plan) -> Json:
+def plan_json(review: Review) -> Json:
+    plan = review.plan
     return {
         "revision": plan.revision,
-        "changes": [change_json(change) for change in plan.changes],
+        "summary": review.headline,
+        "destructive": review.is_destructive,
+        "changes": [_entry_json(entry) for entry in review.entries],
         "problems": [problem_json(problem) for problem in plan.problems],
         "holds": [hold_json(hold) for hold in plan.open_holds],
+        "cost": cost_json(review.cost),
+        "unchecked": [
+            {"message": what, "objects": [key._asdict() for key in keys]}
+            for what, keys in review.unchecked.items()
+        ],
+    }
+
+
+def _entry_json(entry: Entry) -> Json:
+    return change_json(entry.change) | {
+        "destructive": entry.section is Section.DESTRUCTIVE,
+        "fields": [{"path": field.path, **field.values} for field in entry.fields],
+        "bindings": [key.name for key in entry.bindings],
+        "secrets": [key.name for key in entry.secrets],
+        "cost": None if entry.cost is None else cost_json(entry.cost),
     }
 
 

@@ -9,7 +9,6 @@ from agent.model.declarations import Severity
 from agent.report.fields import FieldChange
 from agent.report.problems import inert, problem_text
 from agent.report.review import TITLES, Entry, Review, Section
-from agent.report.sentences import some
 
 # Pieces of text, each with its style.
 _Line: TypeAlias = list[tuple[str, str]]
@@ -34,7 +33,6 @@ def _lines(review: Review) -> Iterator[_Line]:
             yield from (line for entry in entries for line in _entry(entry))
     for hold in review.plan.open_holds:
         yield from ([], [(f"Held ({hold.reason}): {hold.cause}.", "bold magenta")])
-        yield [(f"  It stops the removal of {some([str(key) for key, _ in hold.leaving])}.", "")]
         yield [(f"  {hold.remedy}", "")]
     if review.plan.problems:
         yield from ([], [("Problems", "bold")])
@@ -63,6 +61,5 @@ def _entry(entry: Entry) -> Iterator[_Line]:
 
 def _field(field: FieldChange) -> _Line:
     name = (f"      {field.path}: ", "")
-    if field.before is None:
-        return [name, (field.after or "", "green")]
-    return [name, (field.before, "red"), (" → ", ""), (field.after or "(removed)", "green")]
+    before = [(field.before, "red"), (" → ", "")] if field.before else []
+    return [name, *before, (field.after, "green")]

@@ -33,15 +33,15 @@ def problem_annotations(problems: Iterable[Problem]) -> list[str]:
     ]
 
 
-def annotation(level: str, file: str, line: int, title: str, message: str) -> str:
-    """A GitHub workflow command. `level` is error, warning or notice."""
+def annotation(level: str, file: str, line: int, title: str, *message: str) -> str:
+    """A GitHub workflow command. `level` is error, warning or notice; `message`, its lines."""
     given = {"file": file, "line": str(line) if file else "", "title": title}
     properties = ",".join(
         f"{name}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in given.items()
         if value
     )
-    return f"::{level} {properties}::{_escaped(message)}"
+    return f"::{level} {properties}::{'%0A'.join(map(_escaped, message))}"
 
 
 def explanation(problem: Problem) -> str:

@@ -112,7 +112,7 @@ def review_of(plan: Plan) -> Review:
     below: dict[Key, list[Key]] = {}
     for upper, lower in sorted(plan.links):
         below.setdefault(upper, []).append(lower)
-    entries = sorted((entry_of(change, below) for change in plan.changes), key=_rank)
+    entries = sorted((_entry_of(change, below) for change in plan.changes), key=_rank)
     unchecked: dict[str, list[Key]] = {what: [] for what in plan.unchecked}
     for entry in entries:
         for what in (*entry.change.unchecked, *[_NO_PRICE] * (entry.cost is None)):
@@ -126,7 +126,7 @@ def review_of(plan: Plan) -> Review:
     )
 
 
-def entry_of(change: Change, below: dict[Key, list[Key]]) -> Entry:
+def _entry_of(change: Change, below: dict[Key, list[Key]]) -> Entry:
     key = change.key
     bindings = below.get(key, []) if key.kind == kinds.INSTANCE.name else []
     holders = [key] if key.kind == kinds.BINDING.name else bindings

@@ -3,14 +3,14 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from agent.cli.main import app
 from agent.model.declarations import Problem, Severity
 from agent.report.problems import problem_annotations, problem_text
+from tests.support.in_process import brokersync
 from tests.support.trees import BINDING, DB
 
 
@@ -19,7 +19,7 @@ def validate(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "db.yaml").write_text(DB)
     (tmp_path / "app.yaml").write_text(BINDING + "  secret-name: a\n")
-    return lambda *arguments, **env: CliRunner().invoke(app, ["validate", *arguments], env=env)
+    return partial(brokersync, "validate")
 
 
 def test_valid_files_exit_0(validate):
@@ -67,7 +67,7 @@ def test_a_pipe_is_read_and_nothing_slow_is_imported():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout.startswith("1 valid declaration,")
     assert "jsonschema" in imported
-    assert not imported & {"kubernetes", "git", "httpx", "aiohttp"}
+    assert not imported & {"kubernetes", "git", "httpx", "aiohttp", "pydantic", "jinja2"}
 
 
 def test_hostile_text_stays_text():

@@ -56,7 +56,11 @@ def is_let_go(obj: Json, context: Context, now: datetime) -> bool:
 
 
 def _case(obj: Json, context: Context, now: datetime) -> Case:
-    case = Case(obj, read_journal(obj), replace(context, sees_secrets=False), now)
+    journal, installation = read_journal(obj), context.installation
+    if journal.accepted and not installation.cluster_id:  # Unreadable, which is not changed.
+        cluster_id = journal.accepted.context.get("clusterid", "")
+        installation = replace(installation, cluster_id=cluster_id)
+    case = Case(obj, journal, replace(context, installation=installation, sees_secrets=False), now)
     return case.with_journal(takeover.journal_from(case)) if is_inherited(obj) else case
 
 

@@ -51,9 +51,9 @@ def _keys(value: str) -> str:
 _BOTH: Final = (INSTANCE, BINDING)
 _FLAG: Final = _one_of("true", "false")
 _SETTINGS: Final = {
-    names.DELETION_POLICY: _Setting(_BOTH, _one_of("delete", "retain", "protect")),
+    names.DELETION_POLICY: _Setting((INSTANCE,), _one_of("delete", "retain", "protect")),
     names.MOVED_FROM: _Setting(
-        _BOTH, _matching(f"({_LABEL}/)?{_SUBDOMAIN}", "write `namespace/name` or `name`")
+        (INSTANCE,), _matching(f"({_LABEL}/)?{_SUBDOMAIN}", "write `namespace/name` or `name`")
     ),
     names.ADOPT: _Setting(_BOTH, _FLAG),
     names.VALIDATE: _Setting(_BOTH, _FLAG),

@@ -1,83 +1,87 @@
 """Rules about a declaration that need other objects, but no catalog."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from agent.core import indexes
 from agent.core.catalog.offerings import selector_of
 from agent.core.lifecycle.binding_ids import ids_of
 from agent.core.lifecycle.credentials import secret_key
-from agent.core.lifecycle.parameters import BAD_PARAMETERS, InvalidParameters
-from agent.core.store import View
+from agent.core.ownership import is_owned_by
+from agent.core.source.clashes import SECRET_PATH
+from agent.core.source.lineage import ID_PATH
+from agent.core.source.scene import Scene
 from agent.model import kinds, names
-from agent.model.declarations import Declaration, Problem, Reading, Severity
+from agent.model.declarations import Declaration, Problem, Severity
 from agent.model.objects import Json, Key, annotations_of, is_deleting, key_of, spec_of
 from agent.model.standings import Obstacle
 
-ID_PATH = ("spec", "externalID")
+
+class Checks:
+    """None of these problems keeps the other checks from being made."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._view = scene, scene.view
+
+    def of_new(self, declaration: Declaration) -> Iterator[Problem]:
+        yield from self._namespace(declaration)
+        if declaration.key.kind == kinds.BINDING.name:
+            yield from self._binding_id(declaration)
+            yield from self._secret(declaration)
+
+    def of_edit(self, declaration: Declaration, live: Json) -> Iterator[Problem]:
+        yield from _pin(declaration, live)
+        is_binding = declaration.key.kind == kinds.BINDING.name
+        if is_binding and secret_key(declaration.body) != secret_key(live):
+            yield from self._secret(declaration)
+
+    def _namespace(self, declaration: Declaration) -> Iterator[Problem]:
+        name = declaration.key.namespace
+        namespace = self._view.get(Key(kinds.NAMESPACE.name, "", name))
+        if name and (namespace is None or is_deleting(namespace)):
+            state = "is being deleted" if namespace else "does not exist"
+            message = f"the namespace `{name}` {state}"
+            advice = f"create it: kubectl create namespace {name}"
+            yield declaration.problem(("metadata", "namespace"), message, advice)
+
+    def _binding_id(self, declaration: Declaration) -> Iterator[Problem]:
+        pinned = spec_of(declaration.body).get("externalID", "")
+        holders = self._view.find(indexes.claimants_of(kinds.BINDING.name, pinned))
+        if any(key_of(holder) != declaration.key for holder in holders):
+            advice = f"for a renamed or copied binding, remove externalID and {names.ADOPT}"
+            yield declaration.problem(ID_PATH, "another binding holds this ID", advice)
+
+    def _secret(self, declaration: Declaration) -> Iterator[Problem]:
+        secret = secret_key(declaration.body)
+        if holder := self._secrets_of_strangers.get(secret):
+            message = f"the Secret `{secret.name}` is also that of {holder}, in the cluster"
+            yield declaration.problem(SECRET_PATH, message, "choose another name")
+
+    @cached_property
+    def _secrets_of_strangers(self) -> dict[Key, Key]:
+        """By the bindings that this source neither declares nor manages."""
+        declared, source = self._scene.reading.declarations, self._scene.source.key
+        return {
+            secret_key(obj): key_of(obj)
+            for obj in self._view.find(indexes.of_kind(kinds.BINDING))
+            if not (key_of(obj) in declared or is_deleting(obj) or is_owned_by(obj, source))
+        }
 
 
-def problems_from(declaration: Declaration, obstacle: Obstacle) -> list[Problem]:
-    if isinstance(obstacle, InvalidParameters):
-        return [
-            declaration.problem((*obstacle.path, *each.path), each.message, each.suggestion)
-            for each in obstacle.violations
-        ]
-    path = ("spec", "parametersFrom") if obstacle.reason == BAD_PARAMETERS else obstacle.path
-    return [declaration.problem(path, obstacle.message, obstacle.suggestion)]
-
-
-def clashes(reading: Reading, view: View) -> Iterator[Problem]:
-    """Two declarations that want one Secret or one ID. The one that has it already keeps it."""
-    groups: dict[tuple[str, ...], list[Declaration]] = {}
-    for key, declaration in reading.declarations.items():
-        if key.kind == kinds.BINDING.name:
-            groups.setdefault(secret_key(declaration.body), []).append(declaration)
-        if id_ := spec_of(declaration.body).get("externalID"):
-            groups.setdefault((key.kind, id_), []).append(declaration)
-    for claim, group in groups.items():
-        if len(group) > 1:
-            yield from _clash(claim, group, view)
-
-
-def _clash(claim: tuple[str, ...], group: list[Declaration], view: View) -> Iterator[Problem]:
-    about_secret = isinstance(claim, Key)
-
-    def has_it(declaration: Declaration) -> bool:
-        live = view.get(declaration.key)
-        if live is None:
-            return False
-        return secret_key(live) == claim if about_secret else claim[1] == ids_of(live).current
-
-    holder = next(filter(has_it, group), None)
-    for declaration in group:
-        if declaration is not holder:
-            other = holder or next(each for each in group if each is not declaration)
-            where = f"{other.key} at {other.file}:{other.line}"
-            if about_secret:
-                message = f"the Secret `{claim[-1]}` is also that of {where}"
-                yield declaration.problem(("spec", "secretName"), message, "choose another name")
-            else:
-                advice = f"in a copy, remove externalID and {names.ADOPT}"
-                yield declaration.problem(ID_PATH, f"the ID is also that of {where}", advice)
-
-
-def check_namespace(key: Key, view: View) -> None:
-    namespace = view.get(Key(kinds.NAMESPACE.name, "", key.namespace))
-    if key.namespace and (namespace is None or is_deleting(namespace)):
-        state = "is being deleted" if namespace else "does not exist"
-        raise Obstacle(
-            "NoNamespace",
-            f"the namespace `{key.namespace}` {state}",
-            path=("metadata", "namespace"),
-            suggestion=f"create it: kubectl create namespace {key.namespace}",
-        )
-
-
-def check_immutable(declaration: Declaration, live: Json, wanted: Json) -> None:
+def _pin(declaration: Declaration, live: Json) -> Iterator[Problem]:
     pinned, current = spec_of(declaration.body).get("externalID"), spec_of(live).get("externalID")
-    if pinned and current and pinned != current and not _is_pinned_binding(declaration):
+    adopts = annotations_of(declaration.body).get(names.ADOPT) == "true"
+    # A binding gets a new ID with every replacement, so its pin need not be its first ID.
+    if adopts and declaration.key.kind == kinds.BINDING.name:
+        if pinned != ids_of(live).current:
+            message = "the binding has been replaced since it was pinned"
+            yield declaration.problem(ID_PATH, message, "run `brokersync pin`", Severity.WARNING)
+    elif pinned and current and pinned != current:
         advice = f"it is {current}; for another resource, declare another name"
-        raise Obstacle("Immutable", "the ID cannot be changed", path=ID_PATH, suggestion=advice)
+        yield declaration.problem(ID_PATH, "the ID cannot be changed", advice)
+
+
+def check_same_class(live: Json, wanted: Json) -> None:
     before, after = selector_of(live), selector_of(wanted)
     if (before.class_field, before.class_) != (after.class_field, after.class_):
         raise Obstacle(
@@ -86,25 +90,3 @@ def check_immutable(declaration: Declaration, live: Json, wanted: Json) -> None:
             path=("spec", after.class_field),
             suggestion=f"keep `{before.class_field}: {before.class_}`, or declare another name",
         )
-
-
-def _is_pinned_binding(declaration: Declaration) -> bool:
-    """A binding gets a new ID with every replacement, so its pin need not be its first ID."""
-    adopts = annotations_of(declaration.body).get(names.ADOPT) == "true"
-    return adopts and declaration.key.kind == kinds.BINDING.name
-
-
-def stale_pin(declaration: Declaration, live: Json) -> Problem | None:
-    pinned = spec_of(declaration.body).get("externalID")
-    if _is_pinned_binding(declaration) and pinned != ids_of(live).current:
-        message = "the binding has been replaced since it was pinned"
-        return declaration.problem(ID_PATH, message, "run `brokersync pin`", Severity.WARNING)
-    return None
-
-
-def check_binding_id_is_free(declaration: Declaration, view: View) -> None:
-    pinned = spec_of(declaration.body).get("externalID", "")
-    holders = view.find(indexes.claimants_of(kinds.BINDING.name, pinned))
-    if any(key_of(holder) != declaration.key for holder in holders):
-        advice = f"for a renamed or copied binding, remove externalID and {names.ADOPT}"
-        raise Obstacle("IDInUse", "another binding holds this ID", path=ID_PATH, suggestion=advice)

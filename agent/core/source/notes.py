@@ -1,30 +1,60 @@
 """What a reviewer should know about a change beyond its fields and its calls."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agent.core import indexes
 from agent.core.catalog.offerings import SCHEMA_FIELDS
 from agent.core.parameters import schema_gaps
 from agent.core.source.scene import Scene
-from agent.model import kinds
+from agent.model import kinds, names
 from agent.model.journal import Verb
-from agent.model.objects import spec_of
-from agent.model.plans import Change
-from agent.model.times import format_duration
+from agent.model.objects import annotations_of, key_of, spec_of
+from agent.model.plans import Action, Change, Plan
 
 
-def notes_on(change: Change, scene: Scene) -> tuple[str, ...]:
-    before = spec_of(change.before) if change.before else {}
-    after = spec_of(change.after) if change.after else {}
-    notes = []
+def with_notes(change: Change) -> Change:
+    return replace(change, notes=tuple(_notes(change)), unchecked=tuple(_unchecked(change)))
+
+
+def blind_spots(plan: Plan, scene: Scene) -> Iterator[str]:
+    """What a diff cannot know about the plan as a whole."""
+    source, declared = scene.source, scene.reading.declarations.values()
+    others = [key_of(each).path for each in scene.view.find(indexes.of_kind(kinds.SOURCE))]
+    if others and not scene.view.get(source.key):
+        there = f"there is no {source.key}, but there is {min(others)}"
+        yield f"Removals: {there}. Check --name and --agent-namespace"
+    if source.suspend:
+        yield f"When this happens: {source.key} is suspended"
+    if any(spec_of(each.body).get("parametersFrom") for each in declared):
+        yield "Whether a Secret in parametersFrom has changed, which counts as an edit"
+    if not plan.revision and any(change.action is Action.DELETE for change in plan.changes):
+        yield "Git's history, which can hold a removal back, as after a force push"
+
+
+def _notes(change: Change) -> Iterator[str]:
     if Verb.UPDATE in change.operations:
-        dropped = (before.get("parameters") or {}).keys() - (after.get("parameters") or {}).keys()
-        if listed := ", ".join(f"`{name}`" for name in sorted(dropped)):
-            notes.append(f"Brokers may keep the last value of a removed parameter: {listed}.")
-    if change.key.kind == kinds.BINDING.name and change.operations[-2:] == (Verb.BIND, Verb.UNBIND):
-        overlap = format_duration(scene.context.settings.rotation_overlap)
-        notes.append(f"The Secret gets new credentials. The old ones are revoked after {overlap}.")
-    if after.get("parametersFrom") and change.operations:
-        notes.append("Not checked: the parameters that come from Secrets.")
-    for verb in {Verb.PROVISION, Verb.UPDATE} & set(change.operations):
-        schema = spec_of(change.plan_after or {}).get(SCHEMA_FIELDS[verb])
+        before, after = (
+            spec_of(obj or {}).get("parameters") or {} for obj in (change.before, change.after)
+        )
+        if listed := ", ".join(f"`{name}`" for name in sorted(before.keys() - after.keys())):
+            yield f"Brokers may keep the last value of a removed parameter: {listed}."
+    if change.operations[-2:] == (Verb.BIND, Verb.UNBIND):
+        yield "The Secret gets new credentials. The old ones are revoked after the overlap."
+
+
+def _unchecked(change: Change) -> Iterator[str]:
+    if not (change.after and change.operations):
+        return
+    if spec_of(change.after).get("parametersFrom"):
+        yield "Parameters that come from Secrets"
+    if annotations_of(change.after).get(names.VALIDATE) == "false":
+        yield f"Parameters, where {names.VALIDATE} is false"
+    if Verb.BIND in change.operations:
+        yield "Whether another Secret already has the name"
+    if change.key.kind == kinds.INSTANCE.name and not change.plan_after:
+        yield "Class, plan, parameters and bindings, until the broker's catalog is fetched"
+    for verb in dict.fromkeys(change.operations):
+        schema = spec_of(change.plan_after or {}).get(SCHEMA_FIELDS.get(verb, ""))
         if schema and (gaps := schema_gaps(schema)):
-            notes.append(f"Not fully checked, as the broker's schema is broken: {gaps[0]}.")
-    return tuple(notes)
+            yield f"Some parameters, as the broker's schema is broken ({gaps[0]})"

@@ -1,0 +1,1 @@
+"""What the brokers offer, for people and editors: listings, starters and completion."""

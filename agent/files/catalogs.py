@@ -1,0 +1,23 @@
+"""Catalog files on disk."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from agent.core.marketplace.catalogs import Catalog, parse_catalog
+from agent.core.read import limits
+from agent.model.errors import PermanentError
+
+
+def read_catalogs(paths: Iterable[Path]) -> list[Catalog]:
+    return [parse_catalog(str(path), _content(path)) for path in dict.fromkeys(paths)]
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise PermanentError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(data) > limits.FILE_BYTES:
+        raise PermanentError(f"{path} is larger than {limits.FILE_BYTES >> 20} MiB.")
+    return data

@@ -1,0 +1,142 @@
+"""Plans with their parameters and costs, and a first declaration for one of them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Final
+
+from agent.core.catalog.offerings import Offering
+from agent.core.lifecycle.parameters import merged
+from agent.core.marketplace.catalogs import by_class
+from agent.core.marketplace.outlines import example_of, outline_of, required_in
+from agent.core.parameters import check_parameters
+from agent.model import kinds
+from agent.model.declarations import field_name
+from agent.model.journal import Verb
+from agent.model.objects import Json, key_of, spec_of
+from agent.model.scopes import scope_of
+from agent.report.costs import cost_of, cost_text
+from agent.report.plain import plain
+from agent.report.problems import inert
+from agent.report.sentences import some
+
+_BARE: Final = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z][\w.-]*", re.ASCII)
+
+
+def listing(offerings: list[Offering]) -> str:
+    blocks = ("\n".join(map(inert, _class_lines(group))) for group in by_class(offerings))
+    return "\n\n".join(blocks)
+
+
+def _class_lines(offerings: list[Offering]) -> Iterator[str]:
+    first = offerings[0]
+    yield f"{first.class_name}  ({key_of(first.broker)})  {_description(spec_of(first.class_))}"
+    width = max(len(each.plan_name) for each in offerings)
+    shown: dict[tuple[str, ...], str] = {}
+    for each in offerings:
+        cost = cost_of(each.plan)
+        price = "no price published" if cost is None else cost_text(cost, signed=False) or "free"
+        yield f"  {each.plan_name:{width}}  {price}  {_description(spec_of(each.plan))}"
+        lines = tuple(_parameter_lines(each))
+        if lines[1:] and (like := shown.setdefault(lines, each.plan_name)) != each.plan_name:
+            lines = (f"the same parameters as {like}",)
+        yield from (f"      {line}" for line in lines)
+
+
+def _parameter_lines(offering: Offering) -> Iterator[str]:
+    at_creation = outline_of(offering.schema(Verb.PROVISION)).get("properties", {})
+    for verb, label in ((Verb.PROVISION, ""), (Verb.UPDATE, "update: "), (Verb.BIND, "binding: ")):
+        outline = outline_of(offering.schema(verb))
+        for name, each in outline.get("properties", {}).items():
+            if not (verb is Verb.UPDATE and name in at_creation):
+                facts = ", ".join(_facts(each, name in outline.get("required", ())))
+                yield f"{label}{name} ({facts or 'any value'})  {_description(each)}".rstrip()
+    if not offering.bindable:
+        yield "it cannot be bound"
+
+
+def _facts(outline: Json, required: bool) -> Iterator[str]:
+    if required:
+        yield "required"
+    if "enum" in outline:
+        yield f"one of {some([_yaml(choice) for choice in outline['enum']], 12)}"
+    elif type_ := outline.get("type"):
+        yield type_ if isinstance(type_, str) else " or ".join(type_)
+    for keyword, words in (("minimum", "from"), ("maximum", "up to"), ("default", "default")):
+        if keyword in outline:
+            yield f"{words} {_yaml(outline[keyword])}"
+
+
+def _description(described: Json) -> str:
+    return " ".join(str(described.get("description") or described.get("title") or "").split())[:300]
+
+
+class Starter:
+    """An instance and its binding, with required parameters set and the others as comments."""
+
+    def __init__(self, offering: Offering, namespace: str) -> None:
+        self._offering = offering
+        self._namespace = key_of(offering.class_).namespace or namespace
+        self._name = re.sub("[^a-z0-9]+", "-", f"my-{offering.class_name}".lower())[:50].strip("-")
+        self._binds = offering.bindable and not spec_of(offering.class_).get("requires")
+
+    @property
+    def text(self) -> str:
+        return "\n".join(map(plain, self._lines()))
+
+    @property
+    def gaps(self) -> Iterator[str]:
+        """Where no value could be made up, as for a pattern."""
+        for verb in (Verb.PROVISION, Verb.BIND) if self._binds else (Verb.PROVISION,):
+            schema = self._offering.schema(verb)
+            for each in check_parameters(schema, merged(self._defaults(verb), self._values(verb))):
+                yield f"{field_name(('parameters', *each.path))}: {each.message}"
+
+    def _lines(self) -> Iterator[str]:
+        scope = scope_of(key_of(self._offering.class_).namespace)
+        yield from self._head(kinds.INSTANCE.name)
+        yield f"  {scope.class_prefix}ExternalName: {_yaml(self._offering.class_name)}"
+        yield f"  {scope.plan_prefix}ExternalName: {_yaml(self._offering.plan_name)}"
+        yield from self._parameters(Verb.PROVISION)
+        if self._binds:
+            yield "---"
+            yield from self._head(kinds.BINDING.name)
+            yield from ("  instanceRef:", f"    name: {self._name}", f"  secretName: {self._name}")
+            yield from self._parameters(Verb.BIND)
+
+    def _head(self, kind: str) -> Iterator[str]:
+        yield from (f"apiVersion: {kinds.CATALOG_API}", f"kind: {kind}", "metadata:")
+        yield f"  name: {self._name}"
+        if self._namespace:
+            yield f"  namespace: {_yaml(self._namespace)}"
+        yield "spec:"
+
+    def _parameters(self, verb: Verb) -> Iterator[str]:
+        values = self._values(verb)
+        properties = outline_of(self._offering.schema(verb)).get("properties", {})
+        if names := list(values | properties):
+            yield "  parameters:"
+        for name in names:
+            outline = properties.get(name, {})
+            if description := _description(outline):
+                yield f"    # {description}"
+            value = values.get(name, example_of(outline))
+            yield f"    {'' if name in values else '# '}{_yaml(name)}: {_yaml(value)}"
+
+    def _values(self, verb: Verb) -> Json:
+        required = required_in(outline_of(self._offering.schema(verb)))
+        given = self._defaults(verb)
+        return {name: example_of(each) for name, each in required.items() if name not in given}
+
+    def _defaults(self, verb: Verb) -> Json:
+        of_class, of_plan = (
+            spec_of(entry).get("defaultProvisionParameters") or {}
+            for entry in (self._offering.class_, self._offering.plan)
+        )
+        return merged(of_class, of_plan) if verb is Verb.PROVISION else {}
+
+
+def _yaml(value: Any) -> str:
+    """JSON is YAML, and every version of YAML reads it in the same way."""
+    is_bare = isinstance(value, str) and _BARE.fullmatch(value)
+    return value if is_bare else json.dumps(value, ensure_ascii=False)
