@@ -1,5 +1,6 @@
 """Conditions that kstatus, `kubectl wait` and `svcat` all read correctly."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Final
 
@@ -48,14 +49,24 @@ def condition_fields(obj: Json, standing: Standing, now: datetime, also: str = "
     return fields
 
 
+def is_inherited(obj: Json) -> bool:
+    """True while the status is one that Service Catalog wrote."""
+    status = status_of(obj)
+    return bool(status.get("conditions")) and "journal" not in status
+
+
 def conditions_only(obj: Json, standing: Standing, now: datetime) -> Rest | Save:
     """Shows a standing, and leaves the rest of the status exactly as it is."""
     before = status_of(obj)
-    fields = condition_fields(obj, standing, now)
-    shown = ("conditions", "lastConditionState", "observedGeneration")
-    status: Json = (
-        ({} if before else {"journal": {}}) | before | {name: fields[name] for name in shown}
-    )
+    if is_inherited(obj):
+        # Service Catalog's conditions say how things stood, so they stay until the takeover.
+        stalled = condition_fields(obj, replace(standing, progress=Progress.STALLED), now)
+        inherited = (each for each in before["conditions"] if each["type"] != "Stalled")
+        status = before | {"conditions": [stalled["conditions"][0], *inherited]}
+    else:
+        fields = condition_fields(obj, standing, now)
+        shown = ("conditions", "lastConditionState", "observedGeneration")
+        status = {"journal": {}} | before | {name: fields[name] for name in shown}
     return Rest() if standing.quiet or status == before else Save({**obj, "status": status})
 
 
@@ -73,11 +84,11 @@ def standing_of(obj: Json) -> Standing:
         progress = Progress.WORKING
     else:
         progress = Progress.DONE
-    until = status.get("nextAttemptTime")
+    until, cause = status.get("nextAttemptTime"), condition_of(obj, "Stalled") or ready
     return Standing(
         progress,
-        ready.get("reason", ""),
-        ready.get("message", ""),
+        cause.get("reason", ""),
+        cause.get("message", ""),
         parse_time(until) if until else None,
         ready["status"] == "True",
     )

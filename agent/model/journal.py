@@ -106,6 +106,7 @@ class Leftover:
     request: Request
     ours: bool = True  # Minted or confirmed. Nothing else is ever deleted.
     orphan: bool = False  # Left by a creation that did not succeed.
+    varied: bool = False  # Several requests were tried, and any of them may have made it.
     due: datetime | None = None  # When to remove it. Without a time, only with the object.
     unsure: bool = False  # An unanswered call may still land, so one deletion proves nothing.
     not_before: datetime | None = None  # When such a call can no longer land.
@@ -151,6 +152,7 @@ class Journal:
     doubted: tuple[str, ...] | None = None  # Set when a failed call may have changed something.
     updated: bool = False
     unusable: bool = False
+    half_removed: bool = False  # A deprovision may have taken effect before it was called off.
     dashboard_url: str = ""
     broker_labels: Json = field(default_factory=dict)
     defaults: Json | None = None
@@ -160,6 +162,7 @@ class Journal:
     delivery: Delivery | None = None
     credentials_lost: bool = False
     async_required: bool = False
+    ignored_fields: tuple[str, ...] = ()  # Of the last bind's reply.
 
     @property
     def requests(self) -> list[Request]:

@@ -112,6 +112,7 @@ def restore_from_backup(sim, promises, rng):
     cluster = sim.cluster
     objects = cluster.list("ServiceInstance") + cluster.list("ServiceBinding")
     settled = all(sim.standing(obj).ready and not is_deleting(obj) for obj in objects)
+    settled = settled and not any("leftovers" in status_of(obj)["journal"] for obj in objects)
     with_status = not settled or rng.random() < 0.5
     if any(is_deleting(obj) for obj in objects):
         return

@@ -3,14 +3,7 @@
 import asyncio
 import random
 
-FAULTS = (
-    "crash",
-    "conflict",
-    "watch lags",
-    "watch expires",
-    "API refuses",
-    "API reply lost",
-    "API is slow",
+BROKER_FAULTS = (
     "broker unreachable",
     "broker refuses",
     "broker fails",
@@ -20,6 +13,14 @@ FAULTS = (
     "broker reply garbled",
     "creation outlives its call",
     "operation fails",
+)
+OTHER_FAULTS = (
+    "conflict",
+    "watch lags",
+    "watch expires",
+    "API refuses",
+    "API reply lost",
+    "API is slow",
     "fetch fails",
 )
 

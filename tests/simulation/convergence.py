@@ -49,7 +49,7 @@ def check_converged(sim, promises, precious_ids):
 
 
 def _is_in_honest_conflict(sim, obj):
-    """A 409 for an ID that is not minted is for a person to judge, as are that instance's bindings."""
+    """A 409 for an ID that is not minted is for a person to judge, and its bindings wait."""
     if obj["kind"] == "ServiceBinding":
         obj = sim.instance(spec_of(obj)["instanceRef"]["name"])
     return sim.standing(obj).reason == "IDConflict"

@@ -73,7 +73,7 @@ class ModelBroker:
         return next(plan for plan in self.services[0]["plans"] if plan["name"] == name)
 
     def answer(self, name, status, body=None, *, retry_after="", after=False, times=1):
-        """Answers so in place of acting or, with `after`, having acted. `status` may be a Silence."""
+        """Answers so in place of acting, or `after` it. `status` may be a Silence."""
         self._scripts.append([name, Reply(status, body, "", retry_after), after, times])
 
     def fail(self, verb):
@@ -145,6 +145,8 @@ class ModelBroker:
 
     def _is_async(self, call):
         plan_id = (call.body or call.query).get("plan_id", "")
+        if call.name == "bind" and self.refuses_replays:
+            return False  # It could never hand over the credentials.
         return plan_id.endswith("slow") and "accepts_incomplete" in call.query
 
     def _act(self, call):

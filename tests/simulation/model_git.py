@@ -12,7 +12,7 @@ _SUFFIXES = {"ServiceInstance": "", "ServiceBinding": "-binding"}
 
 
 class ModelRepository:
-    """Commits as the real harness does: `orders.yaml`, `orders-binding.yaml`, `main-broker.yaml`."""
+    """Names files as the real harness: `orders.yaml`, `orders-binding.yaml`, `main-broker.yaml`."""
 
     def __init__(self, chaos, on_push):
         self._chaos, self._on_push = chaos, on_push
@@ -21,7 +21,7 @@ class ModelRepository:
         self._trees = {}
 
     def commit(self, *changes, remove=(), author="dev@example.com", force=False):
-        """A change is a declaration, or `{path: declaration or text}`. `force` drops the history."""
+        """A change is a declaration, or `{path: declaration or text}`. `force` drops history."""
         self.files = {k: v for k, v in self.files.items() if k not in map(_file_name, remove)}
         for change in changes:
             self.files |= {path_for(change): change} if "kind" in change else change

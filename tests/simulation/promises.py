@@ -63,6 +63,10 @@ class Promises:
                 self.with_data.add(id_)
         if status_of(obj).get("lastConditionState") == "Failed" and "IDConflict" in str(obj):
             self.disowned.add(id_)
+            if obj["kind"] == "ServiceInstance":
+                self.disowned |= {
+                    b.id for b in self._broker.bindings.values() if b.instance_id == id_
+                }
 
     def _check_all_is_accounted_for(self):
         unseen = {*self._broker.instances, *self._broker.bindings} - self.disowned
@@ -110,7 +114,7 @@ class Promises:
         raise BrokenPromiseError(f"Intent first: no status records the {verb} of {id_}")
 
     def _check_deprovision(self, id_, obj):
-        """It traces back to a removal from Git, a deletion outside Git, or a minted ID's failure."""
+        """It traces back to a removal from Git, a deletion outside Git, or a failed minted ID."""
         if obj["kind"] == "RetainedInstance":
             require(names.DEPROVISION in annotations_of(obj), "Retained means kept", id_)
         elif is_deleting(obj):

@@ -5,10 +5,11 @@ import random
 from contextlib import closing
 from datetime import timedelta
 
+from agent.core.source.holds import stored_holds
 from agent.model import kinds, names
-from agent.model.objects import annotations_of, is_deleting, key_of, status_of
+from agent.model.objects import annotations_of, is_deleting, key_of
 from tests.simulation import accidents
-from tests.simulation.chaos import FAULTS
+from tests.simulation.chaos import BROKER_FAULTS, OTHER_FAULTS
 from tests.simulation.convergence import check_converged
 from tests.simulation.promises import SECRET_MARK, Promises
 from tests.simulation.world import Simulation
@@ -48,14 +49,10 @@ class Schedule:
     def run(self):
         sim, rng = self.sim, self.rng
         self._set_the_scene()
-        sim.chaos.rates = {
-            fault: rng.choice((0.03, 0.1, 0.25)) for fault in rng.sample(FAULTS, rng.randint(1, 5))
-        }
-        if "crash" in sim.chaos.rates or rng.random() < 0.3:
-            sim.chaos.rates["crash"] = rng.choice((0.02, 0.06))
+        self._choose_faults()
         self._declare("cache")
         for _ in range(rng.randint(2, 7)):
-            sim.run_for(rng.choice((0.004, 0.012, 0.03, 1, 4, 15, 70)) * rng.uniform(0.5, 1.5))
+            self._pass_some_time()
             self._someone_acts()
         sim.run_for(rng.choice((0.01, 2, 30)))
         sim.note("faults stop")
@@ -65,6 +62,24 @@ class Schedule:
         sim.poll()
         self._help_it_along()
         check_converged(sim, self.promises, self.precious_ids)
+
+    def _choose_faults(self):
+        rng, rates = self.rng, self.sim.chaos.rates
+        # A schedule has few broker calls and many API requests, hence the different odds.
+        for fault in rng.sample(BROKER_FAULTS, rng.randint(1, 3)):
+            rates[fault] = rng.choice((0.1, 0.25, 0.5))
+        for fault in rng.sample(OTHER_FAULTS, rng.randint(0, 3)):
+            rates[fault] = rng.choice((0.03, 0.1, 0.2))
+        rates["crash"] = rng.choice((0, 0, 0.02, 0.06))
+
+    def _pass_some_time(self):
+        sim, rng = self.sim, self.rng
+        if rng.random() < 0.5:
+            sim.run_for(rng.choice((0.004, 0.012, 0.03, 1, 4, 15, 70)) * rng.uniform(0.5, 1.5))
+            return
+        # The worst moment: the broker has just received a call.
+        calls, deadline = len(sim.broker.operations()), sim.loop.time() + 20
+        sim.run_until(lambda: len(sim.broker.operations()) > calls or sim.loop.time() > deadline)
 
     def _set_the_scene(self):
         sim, rng = self.sim, self.rng
@@ -211,10 +226,8 @@ class Schedule:
             )
 
     def _approve(self):
-        holds = status_of(self.sim.stored_source).get("holds", ())
-        if ids := [
-            each["id"] for each in holds if "ledger" not in str(each) and not each["approved"]
-        ]:
+        open_ = [each for each in stored_holds(self.sim.stored_source) if not each.approved]
+        if ids := [each.id for each in open_ if "ledger" not in str((each.leaving, each.arriving))]:
             self.cluster.edit(self.sim.stored_source, annotations={names.APPROVE: ",".join(ids)})
 
     def _restore(self):

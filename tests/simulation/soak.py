@@ -4,10 +4,17 @@ import argparse
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+import structlog
+
 from tests.simulation.schedule import ScheduleFailedError, run_schedule
 
 
+def quietly():
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+
+
 def failure_of(seed):
+    quietly()
     try:
         run_schedule(seed)
     except ScheduleFailedError as error:
@@ -16,6 +23,7 @@ def failure_of(seed):
 
 
 def replay(seed):
+    quietly()
     try:
         print("\n".join(run_schedule(seed)))
     except ScheduleFailedError as error:

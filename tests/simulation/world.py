@@ -33,7 +33,7 @@ from agent.loops.source import SourceLoop
 from agent.model import kinds
 from agent.model.commits import GitAccess
 from agent.model.errors import BrokersyncError
-from agent.model.objects import Key, secret_data, status_of
+from agent.model.objects import Key, key_of, secret_data, status_of
 from agent.model.settings import Installation, Settings
 from tests.simulation.chaos import Chaos
 from tests.simulation.clock import VirtualLoop
@@ -234,15 +234,13 @@ class Simulation(Observer):
 
     def status_changed(self, before, after):
         standing = standing_of(after)
-        self.note(
-            f"{after['kind']} {after['metadata']['name']}: {standing.reason}: {standing.message[:110]}"
-        )
+        self.note(f"{key_of(after)}: {standing.reason}: {standing.message[:110]}")
 
     def called(self, call, reply, seconds):
         self.note(f"{call.name} {call.path.removesuffix('/last_operation')[-8:]} -> {reply.status}")
 
     def failed(self, key, error):
-        """The agent survives its own bugs, and a broken promise raised inside it. A test must not."""
+        """The agent survives its bugs, and a broken promise raised inside it. A test must not."""
         self.note(f"{key}: {error!r}")
         if not isinstance(error, BrokersyncError) or "does not settle" in str(error):
             self._bug = self._bug or error

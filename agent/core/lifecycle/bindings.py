@@ -3,24 +3,26 @@
 from dataclasses import replace
 from datetime import datetime
 
+from agent.core import indexes
 from agent.core.catalog.offerings import NO_PLAN, Offering, offering_behind
 from agent.core.conditions import standing_of
 from agent.core.digests import digest, same_json
-from agent.core.lifecycle import credentials, operations, parameters, setbacks
+from agent.core.lifecycle import credentials, operations, outcomes, parameters, setbacks
 from agent.core.lifecycle.binding_ids import ids_of, with_ids
 from agent.core.lifecycle.calls import platform_context
 from agent.core.lifecycle.case import Case, Move
 from agent.core.lifecycle.relatives import instance_key, waiting_for
 from agent.core.lifecycle.status import read_journal
-from agent.core.ownership import author_of, managed_spec
-from agent.model import names
+from agent.core.ownership import author_of, managed_spec, owner_of
+from agent.model import kinds, names
 from agent.model.journal import Delivery, Journal, Leftover, Operation, Phase, Request, Verb
-from agent.model.objects import Json, generation_of, is_deleting, key_of, spec_of
+from agent.model.objects import Json, Key, generation_of, is_deleting, key_of, spec_of
 from agent.model.standings import Obstacle, Progress, Standing
 from agent.model.steps import Write
 from agent.model.times import format_time, parse_duration
 
 _INSTANCE_PATH = ("spec", "instanceRef", "name")
+_HOLDERS = (kinds.INSTANCE, kinds.RETAINED)
 
 
 def pursue(case: Case) -> Move:
@@ -30,7 +32,9 @@ def pursue(case: Case) -> Move:
     instance, offering = bound_offering(case)
     wanted = request_for(case, instance, offering)
     if not journal.accepted and case.annotation(names.ADOPT) == "true":
-        return replace(journal, accepted=replace(wanted, binding_id=ids.current), spent="")
+        return outcomes.succeeded(
+            case, Operation(Verb.BIND, replace(wanted, binding_id=ids.current))
+        )
     if not journal.accepted or must_replace(case, journal.accepted, wanted):
         return _bind(case, instance, offering, wanted)
     delivery = credentials.current_delivery(case, journal.accepted)
@@ -49,9 +53,7 @@ def bound_offering(case: Case) -> tuple[Json, Offering]:
     key = instance_key(case.obj)
     instance = case.view.get(key)
     if instance is None:
-        raise Obstacle(
-            "ReferencesNonexistentInstance", f"{key} does not exist", path=_INSTANCE_PATH
-        )
+        raise _without_instance(case, key)
     provisioned = read_journal(instance).accepted
     if provisioned is None:
         raise waiting_for(instance, "ErrorInstanceNotReady")
@@ -59,6 +61,16 @@ def bound_offering(case: Case) -> tuple[Json, Offering]:
     if offering is None:
         raise Obstacle(NO_PLAN, f"the plan of {key} is not in the catalog", path=_INSTANCE_PATH)
     return instance, offering
+
+
+def _without_instance(case: Case, key: Key) -> Obstacle:
+    held = case.journal.accepted
+    terms = (indexes.claimants_of(kind.name, held.instance_id) for kind in _HOLDERS if held)
+    if owner_of(case.obj) and any(map(case.view.find, terms)):
+        # Its instance is between two objects, and the credentials still work.
+        message = f"waiting for {key} to be reattached"
+        return Obstacle("ErrorInstanceNotReady", message, Progress.WORKING)
+    return Obstacle("ReferencesNonexistentInstance", f"{key} does not exist", path=_INSTANCE_PATH)
 
 
 def request_for(case: Case, instance: Json, offering: Offering) -> Request:
@@ -141,7 +153,7 @@ def _bind(case: Case, instance: Json, offering: Offering, wanted: Request) -> Mo
         return standing
     _await_instance(instance)
     id_ = ids.next or ("" if journal.accepted else ids.current)
-    if id_ in ("", journal.spent):
+    if id_ in ("", journal.spent) or _was_minted_in_vain(case, id_):
         fresh = case.context.new_id
         in_use = journal.accepted or ids.next
         changed = replace(ids, next=fresh) if in_use else replace(ids, current=fresh)
@@ -151,6 +163,13 @@ def _bind(case: Case, instance: Json, offering: Offering, wanted: Request) -> Mo
         return replace(journal, leftovers=journal.leftovers + restored)
     credentials.check_deliverable(case, request)
     return operations.start(case, Operation(Verb.BIND, request))
+
+
+def _was_minted_in_vain(case: Case, id_: str) -> bool:
+    """A crash came between noting a further ID and its first intent, so it was never sent."""
+    journal = case.journal
+    further = bool(journal.accepted or journal.spent) and id_ != case.external_id
+    return further and id_ != journal.minted and journal.leftover(id_) is None
 
 
 def _await_instance(instance: Json) -> None:
@@ -199,4 +218,6 @@ def _ready(case: Case, wanted: Request, delivery: Delivery) -> Standing:
     message = f"The credentials are in the Secret `{wanted.secret_name}`"
     if renewal := renewal_time(case, delivery):
         message += f", and are replaced at {format_time(renewal)}"
+    if ignored := ", ".join(case.journal.ignored_fields):
+        message += f". Kubernetes has no use for {ignored}, which the broker also sent"
     return Standing(Progress.DONE, "InjectedBindResult", message, renewal, ready=True)

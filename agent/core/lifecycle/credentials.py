@@ -47,10 +47,17 @@ def _is_controlled(case: Case, secret: Json) -> bool:
     return any(each.get("controller") and each["uid"] == uid_of(case.obj) for each in owners)
 
 
+def _bears_our_name(case: Case, secret: Json) -> bool:
+    """Its owner is this binding, or one that had the name before a restore and so is gone."""
+    owners = secret["metadata"].get("ownerReferences") or ()
+    ours = (case.key.kind, case.key.name)
+    return any(each.get("controller") and (each["kind"], each["name"]) == ours for each in owners)
+
+
 def _is_ours(case: Case, secret: Json, request: Request) -> bool:
-    """After a restore the owner's UID is stale, but the ID of the binding still matches."""
+    """Some backups drop owners. The ID of the binding tells all the same."""
     ids = {request.id, *(each.id for each in case.journal.requests)}
-    return _is_controlled(case, secret) or annotations_of(secret).get(names.BINDING_ID) in ids
+    return _bears_our_name(case, secret) or annotations_of(secret).get(names.BINDING_ID) in ids
 
 
 def _existing(case: Case, request: Request) -> Json | None:
@@ -194,4 +201,4 @@ def current_delivery(case: Case, accepted: Request) -> Delivery | None:
 def removal(case: Case, name: str) -> Delete | None:
     """The deletion of a Secret, if it exists and is this binding's."""
     secret = case.view.get(_key(case, name)) if name else None
-    return Delete(secret) if secret and _is_controlled(case, secret) else None
+    return Delete(secret) if secret and _bears_our_name(case, secret) else None

@@ -85,7 +85,9 @@ def _next_move(case: Case) -> Move:
 
 
 def _stay(case: Case) -> Move:
-    if not case.external_id or (case.is_binding and not case.spec.get("secretName")):
+    unguarded = names.FINALIZER not in case.obj["metadata"].get("finalizers", ())
+    unnamed = not case.external_id or (case.is_binding and not case.spec.get("secretName"))
+    if unnamed or (unguarded and not status_of(case.obj)):
         return _with_defaults(case)
     if rival := holders.rival_of(case):
         message = f"Its ID is held by {rival}. Remove spec.externalID to get a resource of its own"

@@ -140,8 +140,9 @@ def _update(
     schema = target.schema(Verb.UPDATE)
     listed = schema.get("properties") if isinstance(schema.get("properties"), dict) else None
     if schema.get("additionalProperties") is False:
-        changed = edited | (changed & {*(listed or ())})
-        _check_not_create_only(case, target, edited & wanted.parameters.keys() - {*(listed or ())})
+        listed = listed or {}
+        changed = edited | (changed & listed.keys())
+        _check_not_create_only(case, target, (edited & wanted.parameters.keys()) - listed.keys())
     allowed = [name for name in wanted.parameters if listed is None or name in {*listed, *changed}]
     parameters.check(case, target, Verb.UPDATE, wanted, only=allowed)
     if target.options.changed_parameters_only and not forced:

@@ -30,7 +30,8 @@ def start(case: Case, operation: Operation) -> Move:
         return standing
     await_turn(case, operation.request)
     finalizers = case.obj["metadata"].get("finalizers") or []
-    if not case.is_record and names.FINALIZER not in finalizers:
+    # `svcat --abandon` removes it just before deleting, so it returns only for a first creation.
+    if not (case.is_record or case.journal.requests or names.FINALIZER in finalizers):
         return Write(with_metadata(case.obj, finalizers=[*finalizers, names.FINALIZER]))
     begun = replace(operation, started=case.now, generation=generation_of(case.obj))
     return _send(case, begun)
@@ -93,16 +94,21 @@ def standing_during(case: Case, operation: Operation) -> Standing:
     sent, working = _REASONS[operation.verb]
     leftover = case.journal.leftover(operation.request.id)
     cleans_up = operation.verb.deletes and leftover is not None and not case.leaving
+    task = operation.verb.value
+    if leftover and cleans_up:
+        task += (
+            " what a failed attempt may have left" if leftover.orphan else " the old credentials"
+        )
     if operation.phase is Phase.SENT:
-        reason, message = sent, f"Asked the broker to {operation.verb}"
+        reason, message = sent, f"Asked the broker to {task}"
     elif operation.phase is Phase.POLLING:
-        reason, message = working, f"The broker is working on the {operation.verb}"
+        reason, message = working, f"Waiting for the broker to {task}"
     else:
         reason, message = working, "Fetching it from the broker"
-    if leftover and cleans_up:
-        message += " what a failed attempt may have left" if leftover.orphan else " old credentials"
     if operation.note:
         message += f": {operation.note}"
+    if latest := max(case.journal.setbacks.values(), key=lambda each: each.since, default=None):
+        message += f". Earlier: {latest.message}"
     if operation.due:
         message += f". The next look is at {format_time(operation.due)}"
     ready = cleans_up and holds_condition(case.obj, "Ready")

@@ -8,7 +8,7 @@ from agent.core.catalog.endpoints import options_of
 from agent.core.lifecycle.case import Case
 from agent.core.lifecycle.parameters import changed_keys
 from agent.model.calls import BrokerOptions
-from agent.model.journal import Delivery, Journal, Leftover, Operation, Setback, Verb
+from agent.model.journal import Delivery, Journal, Leftover, Operation, Request, Setback, Verb
 
 MOST_CREATION_CYCLES: Final = 10
 
@@ -21,9 +21,7 @@ def succeeded(case: Case, operation: Operation, delivery: Delivery | None = None
     if operation.verb.deletes:
         return _removed(case, operation)
     journal, request = case.journal, operation.request
-    # An earlier attempt with other values may be the one that took effect.
-    earlier = journal.leftover(request.id)
-    unsure = operation.diverged or bool(earlier and changed_keys(earlier.request, request))
+    unsure = operation.diverged or _has_varied(journal, request)
     done = replace(
         journal,
         accepted=request,
@@ -34,10 +32,20 @@ def succeeded(case: Case, operation: Operation, delivery: Delivery | None = None
         doubted=tuple(request.parameters) if unsure else None,
         updated=operation.verb is Verb.UPDATE,
         unusable=False,
+        half_removed=False,
         spent="",
         relist_for=None,
     )
     return _delivered(case, done, delivery) if operation.verb is Verb.BIND else done
+
+
+def _has_varied(journal: Journal, request: Request) -> bool:
+    """An earlier attempt with other values may be the one that took effect."""
+    earlier = journal.leftover(request.id)
+    if earlier is None:
+        return False
+    other_plan = earlier.request.plan_id != request.plan_id and not request.binding_id
+    return earlier.varied or other_plan or bool(changed_keys(earlier.request, request))
 
 
 def _delivered(case: Case, done: Journal, delivery: Delivery | None) -> Journal:
@@ -112,7 +120,8 @@ def interrupted(case: Case, operation: Operation, mitigate: bool = True) -> Jour
         touched = changed_keys(accepted, request) | {*(journal.doubted or ())}
         if operation.diverged:
             touched |= request.secret_digests.keys()
-        return replace(journal, doubted=tuple(sorted(touched)))
+        half_removed = journal.half_removed or operation.verb is Verb.DEPROVISION
+        return replace(journal, doubted=tuple(sorted(touched)), half_removed=half_removed)
     if operation.verb.deletes:
         return journal
     minted, earlier = is_minted(case, operation), journal.leftover(request.id)
@@ -120,6 +129,7 @@ def interrupted(case: Case, operation: Operation, mitigate: bool = True) -> Jour
         request,
         ours=minted or operation.confirmed or bool(earlier and earlier.ours),
         orphan=True,
+        varied=operation.diverged or _has_varied(journal, request),
         due=case.now if minted and mitigate else None,
         unsure=operation.unanswered or bool(earlier and earlier.unsure),
     )

@@ -11,7 +11,7 @@ from agent.core.lifecycle.status import read_journal, stored_state
 from agent.core.ownership import owner_of
 from agent.core.store import View
 from agent.model import kinds, names
-from agent.model.journal import Journal, Leftover
+from agent.model.journal import Journal, Leftover, Verb
 from agent.model.objects import (
     Json,
     Key,
@@ -44,8 +44,9 @@ def reason_to_retain(case: Case) -> str:
         return "It was abandoned"
     if case.journal.requests and case.context.sees_secrets and crd_is_terminating(case):
         return "Its CRD was deleted"
-    if case.is_binding:
-        return ""
+    operation = case.journal.operation
+    if case.is_binding or (operation and operation.verb is Verb.DEPROVISION):
+        return ""  # A deprovision that has gone out cannot be called back, only settled.
     mark = status_of(case.obj).get("pruneMark") or {}
     marked = mark.get("uid") == uid_of(case.obj)
     if marked and mark.get("retain"):

@@ -8,6 +8,7 @@ from agent.core.catalog.endpoints import auth_secret_key
 from agent.core.catalog.offerings import facts_of, offering_behind
 from agent.core.digests import digest
 from agent.core.lifecycle.case import Case
+from agent.core.ownership import managed_spec
 from agent.model import kinds, names
 from agent.model.journal import Operation, Request, Setback, Verb
 from agent.model.objects import Key, annotations_of, generation_of, version_of
@@ -32,6 +33,12 @@ def trigger_of(case: Case, request: Request) -> str:
     return digest(parts, 10)
 
 
+def own_trigger(case: Case) -> str:
+    """Changes only with what the object itself asks for, and not with its broker or its plan."""
+    nudges = [case.annotation(name) for name in _NUDGES]
+    return digest([managed_spec(case.obj), case.spec.get("updateRequests") or 0, nudges], 10)
+
+
 def update_digest(case: Case, request: Request) -> str:
     essence = (request.plan_id, request.maintenance, request.parameters, request.secret_digests)
     return digest([*essence, request.update_requests, case.annotation(names.RETRY)], 10)
@@ -45,7 +52,8 @@ def waiting(case: Case, operation: Operation) -> Standing | None:
     if setback.barred:
         binds = setback.barred == update_digest(case, operation.request)
     else:
-        binds = setback.dictated or setback.trigger == trigger_of(case, operation.request)
+        triggers = (trigger_of(case, operation.request), own_trigger(case))
+        binds = setback.dictated or setback.trigger in triggers
     if not binds or (setback.retry_at and case.now >= setback.retry_at):
         return None
     if setback.retry_at is None:

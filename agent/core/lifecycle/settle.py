@@ -18,6 +18,7 @@ from agent.model.times import format_duration
 
 CONFLICT: Final = "IDConflict"
 _FETCHES_BEFORE_LOST: Final = 4
+_NOT_REPEATED: Final = "the broker does not give them out again"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +66,11 @@ def _after_send(case: Case, exchange: Exchange, outcome: Outcome) -> Move:
 
 def _after_error(case: Case, exchange: Exchange, outcome: Outcome) -> Journal:
     operation, verb = exchange.operation, exchange.operation.verb
+    if verb is Verb.UPDATE and exchange.reply.status in (404, 410) and case.journal.half_removed:
+        # The removal that was reverted had gone through, so the declaration starts afresh.
+        return replace(case.journal, accepted=None, operation=None, doubted=None)
     if outcome is Outcome.ABSENT:
-        message = "The broker no longer has this instance"
+        message = "The broker no longer has it. For a new one, remove it and declare it again"
         lost = setbacks.another(case, operation, "InstanceLost", message, final=True)
         return replace(outcomes.failed(case, operation, lost), unusable=True)
     # An ID that is not minted cannot be cleaned up, so there is no hurry to pile on.
@@ -136,6 +140,9 @@ def _after_conflict(case: Case, exchange: Exchange) -> Move:
         return _begin_polling(case, replace(exchange, reply=Reply(409)))
     if operation.verb is Verb.BIND and credentials.secret_names_binding(case, request):
         return outcomes.succeeded(case, operation)  # Restored together with its Secret.
+    if tried_before and request.binding_id not in ("", case.external_id):
+        # Only the agent makes a binding's further IDs, so this is an attempt from before a restore.
+        return _without_credentials(case, replace(operation, confirmed=True), _NOT_REPEATED)
     message = (
         f"The broker already holds something under the ID {request.id}, which is left alone. "
         'If it is this object\'s, add the annotation brokersync.dev/adopt: "true"'
@@ -161,9 +168,8 @@ def _begin_polling(case: Case, exchange: Exchange) -> Journal:
 
 
 def _begin_fetching(case: Case, operation: Operation) -> Journal:
-    fetching = replace(
-        operation, phase=Phase.FETCHING, calls=0, confirmed=True, token="", due=None, note=""
-    )
+    known = replace(operation, confirmed=True, unanswered=False)
+    fetching = replace(known, phase=Phase.FETCHING, calls=0, token="", due=None, note="")
     return replace(case.journal, operation=fetching)
 
 
@@ -207,6 +213,8 @@ def _after_fetch(case: Case, exchange: Exchange, outcome: Outcome) -> Move:
         return _adopted(case, exchange)
     if outcome is Outcome.DONE and exchange.field("credentials"):
         return _deliver(case, exchange)
+    if exchange.reply.status in (405, 501) and operation.verb is Verb.PROVISION:
+        return outcomes.succeeded(case, operation)  # Not retrievable after all, so taken on trust.
     if outcome is Outcome.ABSENT and operation.verb is Verb.PROVISION:
         message = f"Could not adopt: the broker has no instance {operation.request.id}"
         setback = setbacks.another(case, operation, "NothingToAdopt", message, slow=True)
@@ -216,7 +224,7 @@ def _after_fetch(case: Case, exchange: Exchange, outcome: Outcome) -> Move:
     conclusive = outcome is Outcome.DONE or (outcome is Outcome.ABSENT and repairing)
     exhausted = operation.calls >= _FETCHES_BEFORE_LOST and _will_not_fetch(exchange, outcome)
     if operation.verb is Verb.BIND and (conclusive or exhausted):
-        return _without_credentials(case, operation, "the broker does not give them out again")
+        return _without_credentials(case, operation, _NOT_REPEATED)
     return _look_again(case, operation, exchange.reply, _describe(case, exchange))
 
 
@@ -237,6 +245,8 @@ def _deliver(case: Case, exchange: Exchange) -> Move:
     operation = replace(exchange.operation, confirmed=True, unanswered=False)
     if case.leaving:
         return outcomes.interrupted(case, operation)
+    ignored = replies.unsupported_fields(exchange.reply)
+    case = case.with_journal(replace(case.journal, ignored_fields=ignored))
     try:
         if exchange.refusal:
             raise Obstacle(credentials.NOT_INJECTED, exchange.refusal)

@@ -1,18 +1,18 @@
 """The journal in status, beside the fields that Service Catalog's clients read."""
 
-import hashlib
 from typing import Final
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from agent.core import go_json
-from agent.core.catalog.offerings import selector_of
+from agent.core.catalog.offerings import offering_behind, selector_of
 from agent.core.conditions import condition_fields
+from agent.core.conditions import is_inherited as is_inherited
 from agent.core.lifecycle.case import Case
 from agent.model import kinds
 from agent.model.journal import Journal, Phase
-from agent.model.objects import Json, generation_of, spec_of, status_of
+from agent.model.objects import Json, generation_of, key_of, spec_of, status_of
 from agent.model.scopes import scope_of
 from agent.model.standings import Obstacle, Standing
 from agent.model.times import format_time
@@ -24,12 +24,6 @@ _CODEC: Final = TypeAdapter(
 # Journal fields that have a place of their own in Service Catalog's status.
 _OWN_PLACES: Final = {"dashboardUrl": "dashboardURL", "defaults": "defaultProvisionParameters"}
 _PLAN_PLACES: Final = {"planId": "ExternalID", "planName": "ExternalName"}
-
-
-def is_inherited(obj: Json) -> bool:
-    """True while the status is one that Service Catalog wrote."""
-    status = status_of(obj)
-    return bool(status.get("conditions")) and "journal" not in status
 
 
 def read_journal(obj: Json) -> Journal:
@@ -69,8 +63,7 @@ def _to_properties(request: Json) -> Json:
     properties = {places.get(name, name): value for name, value in request.items()}
     # The checksum has no salt, so with secret parameters it would let a reader test guesses.
     if request.get("parameters") and not request.get("secretDigests"):
-        encoded = go_json.encode(request["parameters"], exact=False).encode()
-        properties["parameterChecksum"] = hashlib.sha256(encoded).hexdigest()
+        properties["parameterChecksum"] = go_json.checksum(request["parameters"])
     return properties
 
 
@@ -115,4 +108,13 @@ def _fields_of_kind(case: Case) -> Json:
         "deprovisionStatus": removal,
         "userSpecifiedClassName": f"{selector.scope.class_kind.name}/{selector.class_}",
         "userSpecifiedPlanName": selector.plan or only_plan,
-    }
+    } | _fixed_plan(case)
+
+
+def _fixed_plan(case: Case) -> Json:
+    """The CRD refuses any other word for the plan while these are in status."""
+    accepted = case.journal.accepted
+    offering = offering_behind(accepted, case.view) if accepted else None
+    if offering is None or offering.plan_updatable:
+        return {}
+    return {"fixedPlan": [offering.plan_name, offering.plan_id, key_of(offering.plan).name]}
