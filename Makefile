@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint test-pure format pins
+.PHONY: demo test lint test-pure soak format pins
 
 demo: $(INSTALLED)
 	$(BIN)/brokersync demo
@@ -12,6 +12,9 @@ test: lint
 
 test-pure: $(INSTALLED)
 	$(BIN)/pytest -q tests/pure
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.simulation.soak --count 100000
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
