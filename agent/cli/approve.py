@@ -1,6 +1,7 @@
 """`brokersync approve`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Final, NamedTuple
 
 import typer
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from agent.app import Cluster
 
 _FATES: Final = {
-    kinds.INSTANCE.name: "deprovisioned with its data, unless its deletion-policy keeps it",
+    kinds.INSTANCE.name: "deprovisioned with its data, unless it is retained or protected",
     kinds.BINDING.name: "unbound, and its Secret deleted",
 }
 
@@ -65,8 +66,14 @@ async def _open_holds(cluster: "Cluster", sources: list[Json]) -> list[_Held]:
     from agent.core.source.holds import stored_holds
 
     objects = [obj for kind in kinds.DECLARABLE_KINDS for obj in (await cluster.api.list(kind))[0]]
-    every = (_Held(source, hold) for source in sources for hold in stored_holds(source, objects))
-    return [each for each in every if not each.hold.approved]
+    found = []
+    for source in sources:
+        # Status lists only the first objects of a large hold.
+        existing = {hold.id: hold.leaving for hold in stored_holds(source, objects)}
+        for hold in stored_holds(source):
+            leaving = dict(hold.leaving + existing.get(hold.id, ()))
+            found.append(_Held(source, replace(hold, leaving=tuple(sorted(leaving.items())))))
+    return [each for each in found if not each.hold.approved]
 
 
 def _chosen(holds: list[_Held], ids: list[str]) -> list[_Held]:

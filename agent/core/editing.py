@@ -5,7 +5,7 @@ An edit is a best effort: an anchor can carry it further than was meant. Read th
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
 import yaml
@@ -77,7 +77,7 @@ class _File:
             child = _child(node, name)
             if child is None:
                 yield self._insertion(node, name, value, step)
-            elif isinstance(child, MappingNode) and isinstance(value, Mapping):
+            elif isinstance(child, MappingNode) and isinstance(value, dict):
                 yield from self._merge(child, value, step)
             elif child.value != value:
                 start, end = self._offset(child.start_mark), self._offset(child.end_mark)
@@ -108,7 +108,7 @@ class _File:
         return _Splice(end, end, margin + entry)
 
     def _block_lines(self, name: str, value: Any, step: str) -> list[str]:
-        if not isinstance(value, Mapping):
+        if not isinstance(value, dict):
             return [f"{name}: {self._inline(value)}"]
         inner = (line for entry in value.items() for line in self._block_lines(*entry, step))
         return [f"{name}:", *(step + line for line in inner)]
@@ -116,7 +116,7 @@ class _File:
     def _inline(self, value: Any) -> str:
         if self._is_json:
             return json.dumps(value)
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             return "{" + ", ".join(f"{k}: {self._inline(v)}" for k, v in value.items()) + "}"
         return value if _UUID.fullmatch(value) else json.dumps(value, ensure_ascii=False)
 

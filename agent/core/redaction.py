@@ -1,6 +1,7 @@
 """Making a broker's words safe to store and to show."""
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ _LABELLED: Final = re.compile(
     r"""(?ix) ( (?:password|passwd|pwd|secret|token|api[_-]?key) ["']? (?: \s*=\s* | ["']:\s* ) )
     (?: "[^"]*" | '[^']*' | [^\s,;&}]+ )"""
 )
+_AS_GO_ESCAPES: Final = {ord(each): f"\\u{ord(each):04x}" for each in "<>&"}
 _USERINFO: Final = re.compile(r"(://)[^/\s@]+(?=@)")
 
 
@@ -48,6 +50,9 @@ def _forms(secret: str) -> set[str]:
         json.dumps(secret)[1:-1],
         json.dumps(secret, ensure_ascii=False)[1:-1],
         repr(secret)[1:-1],
+        html.escape(secret),
+        json.dumps(secret)[1:-1].translate(_AS_GO_ESCAPES),
+        quote(raw),
         quote(raw, safe=""),
         quote_plus(raw),
         base64.b64encode(raw).decode().rstrip("="),

@@ -56,24 +56,22 @@ class Checkout:
         leaving = {key_of(obj) for obj in survey.leaving}
         self._trace(self.head, survey, leaving)
         snapshot = Snapshot(self.reading, self.head.sha, traces=dict(self._traces))
-        if not leaving:
+        retained = frozenset(survey.retained if survey.changed else ())
+        if not leaving and not retained:
             return snapshot
         snapshot = replace(snapshot, claimed=self._claimed(leaving, others))
         last = baseline.get("revision", self.head.sha)
         if last == self.head.sha:
             return snapshot
         if not self._mirror.is_ancestor(last, self.head.sha):
-            return replace(snapshot, rewritten=True)
+            return replace(snapshot, rewritten=True, dropped=retained)
         before, after, read = self._mirror.tree(last), self._tree, self.reading.files
-        reader = self._reader
+        parse, parse_any = self._reader.declarations_in, self._reader.declarations_in_any
         return replace(
             snapshot,
-            hidden=history.hidden(
-                before, after, read, lambda _, file: reader.declarations_in_any(file), leaving
-            ),
-            added=history.added(
-                before, after, read, reader.declarations_in, set(map(key_of, survey.owned))
-            ),
+            hidden=history.hidden(before, after, read, lambda _, file: parse_any(file), leaving),
+            added=history.added(before, after, read, parse, set(map(key_of, survey.owned))),
+            dropped=history.added(after, before, before, parse, retained),
         )
 
     def _trace(self, head: Commit, survey: Survey, leaving: set[Key]) -> None:
@@ -100,7 +98,7 @@ class Checkout:
         """What this commit declares under other sources' paths, even if they have not seen it."""
         own = self._source
         claimed: dict[Key, list[Key]] = {}
-        for other in others:
+        for other in others if leaving else ():
             if other.ref == own.ref and same_repository(other.repository, own.repository):
                 for key in leaving & self._declared_by(other):
                     claimed.setdefault(key, []).append(other.key)

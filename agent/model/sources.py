@@ -68,3 +68,4 @@ class Snapshot:
     hidden: Mapping[Key, str] = field(default_factory=dict)  # Moved into this unread file.
     claimed: Mapping[Key, list[Key]] = field(default_factory=dict)  # Under these sources' paths.
     added: frozenset[Key] = frozenset()  # First declared since the last commit read in full.
+    dropped: frozenset[Key] = frozenset()  # Of the retained: still declared in that commit.

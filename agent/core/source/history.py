@@ -89,7 +89,7 @@ def _matching(declarations: list[Declaration], keys: Collection[Key]) -> dict[Ke
 def added(
     before: Tree, after: Tree, read: Collection[str], parse: Parse, present: Collection[Key]
 ) -> frozenset[Key]:
-    """Declarations that the earlier tree had in no file."""
+    """Declarations that the first tree has in no file. With the trees swapped, those dropped."""
     changed = [path for path in before.keys() | after.keys() if before.get(path) != after.get(path)]
     earlier = _declared(parse, ((path, before.get(path)) for path in changed))
     later = _declared(parse, ((path, after.get(path)) for path in changed if path in read))

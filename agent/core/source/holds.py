@@ -7,11 +7,22 @@ from typing import Final
 from agent.core.digests import digest
 from agent.core.lifecycle.relatives import family_of
 from agent.core.source import suspicions
+from agent.core.source.arrivals import Arrivals
 from agent.core.source.departures import is_condemned
 from agent.core.source.scene import Scene
+from agent.core.source.survey import Survey
 from agent.model import kinds, names
 from agent.model.journal import Verb
-from agent.model.objects import Json, Key, annotations_of, key_of, status_of, uid_of
+from agent.model.objects import (
+    Json,
+    Key,
+    annotations_of,
+    is_deleting,
+    key_of,
+    spec_of,
+    status_of,
+    uid_of,
+)
 from agent.model.plans import Change, Hold, HoldReason
 
 # Status lists this many objects by name. A fingerprint stands for each, so that any hold fits.
@@ -20,21 +31,26 @@ _FINGERPRINT: Final = 10
 
 
 def find_holds(
-    scene: Scene, removals: Mapping[Key, Change], arriving: Iterable[Change], owned: list[Json]
+    scene: Scene, survey: Survey, arrivals: Arrivals, removals: Mapping[Key, Change]
 ) -> list[Hold]:
     """Each removal is in one hold at most. Once held, it stays so until approved or reverted."""
     leaving = {key: change.before for key, change in removals.items() if change.before}
-    earlier = stored_holds(scene.stored, leaving.values())
+    gone = {key_of(obj): obj for obj in gone_under_a_rename(scene, survey, arrivals)}
+    earlier = stored_holds(scene.stored, (gone | leaving).values())
     holds = [hold for hold in earlier if hold.approved]
     cleared = {key for hold in holds for key, _ in hold.leaving}
-    free = {key: obj for key, obj in leaving.items() if not (key in cleared or is_condemned(obj))}
-    doomed = {key: obj for key, obj in free.items() if Verb.DEPROVISION in removals[key].operations}
+    free = {
+        k: obj for k, obj in (gone | leaving).items() if not (k in cleared or is_condemned(obj))
+    }
+    doomed = {
+        k: free[k] for k, c in removals.items() if k in free and Verb.DEPROVISION in c.operations
+    }
     # What cannot be noticed a second time comes before the one hold that a setting can lift.
     suspected = {
-        HoldReason.PROBABLE_RENAME: suspicions.probable_rename(scene, free.values(), arriving),
+        HoldReason.PROBABLE_RENAME: suspicions.probable_rename(scene, free.values(), arrivals),
         HoldReason.CHANGED_SOURCE: suspicions.changed_source(scene, free, _turned_up(scene, free)),
         HoldReason.EMPTY_SOURCE: suspicions.empty_source(scene, free),
-        HoldReason.MASS_DELETION: suspicions.mass_deletion(scene, doomed, owned),
+        HoldReason.MASS_DELETION: suspicions.mass_deletion(scene, doomed, survey.owned),
     }
     if scene.source.allow_empty:
         del suspected[HoldReason.EMPTY_SOURCE]
@@ -50,6 +66,31 @@ def find_holds(
             new = tuple(sorted(suspicion.arriving))
             holds.append(_issued(scene, replace(hold, cause=cause, leaving=members, arriving=new)))
     return holds
+
+
+def gone_under_a_rename(scene: Scene, survey: Survey, arrivals: Arrivals) -> list[Json]:
+    """Instances that were deleted in the cluster around their rename.
+
+    Their data is retained, but the new name must still not start out empty unnoticed.
+    """
+    taken = {
+        spec_of(each.after).get("externalID") for each in arrivals.changes.values() if each.after
+    }
+    records = [
+        suspicions.former_self(key, record, scene)
+        for key, record in survey.retained.items()
+        if spec_of(record)["externalID"] not in taken
+    ]
+    recent = {key for hold in stored_holds(scene.stored, records) for key, _ in hold.leaving}
+    recent |= scene.snapshot.dropped
+    gone = [obj for obj in records if key_of(obj) in recent] + [
+        obj
+        for obj in survey.leaving
+        if is_deleting(obj)
+        and "pruneMark" not in status_of(obj)
+        and key_of(obj) not in arrivals.moves
+    ]
+    return suspicions.perhaps_renamed(scene, gone, arrivals)
 
 
 def _baseline(source: Json) -> Json:

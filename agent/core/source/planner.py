@@ -9,7 +9,7 @@ from agent.core.lifecycle.forecast import forecast, forecast_removal, is_let_go
 from agent.core.lifecycle.relatives import family_of
 from agent.core.source.arrivals import Arrivals, plan_arrivals
 from agent.core.source.departures import Departures, plan_departures, reprieve
-from agent.core.source.holds import find_holds, fingerprints, stored_holds
+from agent.core.source.holds import find_holds, fingerprints, gone_under_a_rename, stored_holds
 from agent.core.source.scene import Scene
 from agent.core.source.survey import Survey
 from agent.core.source.suspicions import probable_rename
@@ -26,17 +26,18 @@ _BROKERS = {kind.name for kind in kinds.BROKERS}
 def plan(scene: Scene, survey: Survey, *, with_unfinished: bool = False) -> Plan:
     """`with_unfinished` adds the calls that are still to come for objects that match Git."""
     reading = scene.reading
-    holds = [] if reading.complete else stored_holds(scene.stored, survey.leaving)
-    leaving = survey.leaving if reading.complete else _surely_removed(scene, survey, holds)
+    leaving = survey.leaving if reading.complete else _surely_removed(scene, survey)
     arrivals = plan_arrivals(scene, survey.changed, {key_of(obj) for obj in leaving})
     if reading.complete:
         departures = plan_departures(scene, leaving, arrivals) if leaving else Departures()
         removals = _removals(scene, arrivals, departures)
-        holds = find_holds(scene, removals, arrivals.changes.values(), survey.owned)
+        holds = find_holds(scene, survey, arrivals, removals)
         changes = _guarded(scene, arrivals, departures, holds)
     else:
         departures = _nothing_pruned(survey)
-        changes = _without_probable_renames(scene, arrivals, leaving)
+        gone = gone_under_a_rename(scene, survey, arrivals)
+        holds = stored_holds(scene.stored, survey.leaving + gone)
+        changes = _without_probable_renames(scene, arrivals, leaving + gone)
     changes += _reprieves(survey, arrivals)
     if with_unfinished:
         planned = {change.key for change in changes} | arrivals.frozen
@@ -54,11 +55,12 @@ def plan(scene: Scene, survey: Survey, *, with_unfinished: bool = False) -> Plan
     )
 
 
-def _surely_removed(scene: Scene, survey: Survey, holds: list[Hold]) -> list[Json]:
+def _surely_removed(scene: Scene, survey: Survey) -> list[Json]:
     """Of the missing declarations, those that are held, or whose last file has no error now."""
     broken = {each.file for each in scene.reading.problems if each.severity is Severity.ERROR}
     traces = scene.snapshot.traces.items()
     sure = {key for key, trace in traces if trace.last and trace.last.file not in broken}
+    holds = stored_holds(scene.stored, survey.leaving)
     sure.update(key for hold in holds for key, _ in hold.leaving)
     return [obj for obj in survey.leaving if key_of(obj) in sure]
 
@@ -73,7 +75,7 @@ def _nothing_pruned(survey: Survey) -> Departures:
 def _without_probable_renames(
     scene: Scene, arrivals: Arrivals, leaving: list[Json]
 ) -> list[Change]:
-    waiting = probable_rename(scene, leaving, arrivals.changes.values()).arriving
+    waiting = probable_rename(scene, leaving, arrivals).arriving
     waits_for = "the source to be readable, since it may be a rename"
     return [
         replace(change, writes=(), waits_for=waits_for) if _family(change) in waiting else change

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from agent.core import indexes
+from agent.core.lifecycle.retention import origin_of
 from agent.core.ownership import is_owned_by, source_label
 from agent.core.source.desired import desired, differs
 from agent.core.store import View
+from agent.model import kinds
 from agent.model.declarations import Declaration, Reading
 from agent.model.objects import Json, Key, is_deleting, key_of, status_of, version_of
 
@@ -20,6 +22,7 @@ class Survey:
     leaving: list[Json]
     owned: list[Json]
     matches: Matches
+    retained: dict[Key, Json]  # Records of this source's undeclared instances, by their old names.
 
 
 def survey(source: Key, reading: Reading, view: View, known: Matches | None = None) -> Survey:
@@ -37,7 +40,14 @@ def survey(source: Key, reading: Reading, view: View, known: Matches | None = No
     labelled = view.find(indexes.labelled_for(source_label(source)))
     owned = [obj for obj in labelled if key_of(obj) in matches or is_owned_by(obj, source)]
     declared = reading.declarations.keys() | reading.frozen
-    return Survey(changed, [obj for obj in owned if key_of(obj) not in declared], owned, matches)
+    leaving = [obj for obj in owned if key_of(obj) not in declared]
+    retained = {
+        key: record
+        for record in view.find(indexes.of_kind(kinds.RETAINED))
+        if (origin := origin_of(record)).get("source") == source.path
+        and (key := Key(kinds.INSTANCE.name, origin["namespace"], origin["name"])) not in declared
+    }
+    return Survey(changed, leaving, owned, matches, retained)
 
 
 def _matches(declaration: Declaration, live: Json, source: Key, view: View) -> bool:

@@ -1,17 +1,23 @@
 """The ways in which a set of removals can look like an accident."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from agent.core.addresses import same_repository
-from agent.core.catalog.offerings import selector_of
+from agent.core.catalog.offerings import offering_behind, selector_of
+from agent.core.lifecycle.retention import origin_of
+from agent.core.lifecycle.status import read_journal
+from agent.core.source.arrivals import Arrivals
 from agent.core.source.departures import is_condemned
 from agent.core.source.scene import Scene
 from agent.core.wording import counted
 from agent.model import kinds, names
 from agent.model.objects import Json, Key, annotations_of, is_deleting, key_of, spec_of, status_of
-from agent.model.plans import Action, Change
+from agent.model.plans import Action
+from agent.model.scopes import scope_of
+from agent.model.standings import Obstacle
 
 
 class Suspicion(NamedTuple):
@@ -20,17 +26,42 @@ class Suspicion(NamedTuple):
     arriving: Collection[Key] = ()
 
 
-def probable_rename(
-    scene: Scene, leaving: Collection[Json], changes: Iterable[Change]
-) -> Suspicion:
-    created = [each.after for each in changes if each.after and each.action is Action.CREATE]
-    old, new = _lookalikes(leaving, created)
+def probable_rename(scene: Scene, leaving: Collection[Json], arrivals: Arrivals) -> Suspicion:
+    old, new = _lookalikes(leaving, _newcomers(scene, arrivals))
     # While a source cannot be read in full, a new name can be created before the old one is missed.
     older, newer = _lookalikes(leaving, filter(None, map(scene.view.get, scene.snapshot.added)))
     if not old:
         cause = f"{_some(newer)} arrived while the source was unreadable, and may replace "
         return Suspicion(older, cause + _some(older))
     return Suspicion(old | older, f"This looks like a rename of {_some(old)} to {_some(new)}", new)
+
+
+def perhaps_renamed(scene: Scene, gone: Collection[Json], arrivals: Arrivals) -> list[Json]:
+    old, _ = _lookalikes(gone, _newcomers(scene, arrivals))
+    return [obj for obj in gone if key_of(obj) in old]
+
+
+def former_self(key: Key, record: Json, scene: Scene) -> Json:
+    """As much of the instance that a record once was as it takes to recognise a rename."""
+    spec = {}
+    with suppress(Obstacle):
+        if accepted := read_journal(record).accepted:
+            scope = scope_of(accepted.broker.namespace)
+            spec[f"{scope.class_prefix}ExternalName"] = accepted.class_selector
+            if offering := offering_behind(accepted, scene.view):
+                spec[scope.class_ref] = {"name": key_of(offering.class_).name}
+    metadata = {"namespace": key.namespace, "name": key.name, "uid": origin_of(record).get("uid")}
+    return {"kind": key.kind, "metadata": metadata, "spec": spec}
+
+
+def _newcomers(scene: Scene, arrivals: Arrivals) -> Iterator[Json]:
+    """What is to be created empty, now or once its error is mended."""
+    for change in arrivals.changes.values():
+        if change.after and change.action is Action.CREATE:
+            yield change.after
+    for key in arrivals.frozen & scene.reading.declarations.keys():
+        if not scene.view.get(key):
+            yield scene.reading.declarations[key].body
 
 
 def _lookalikes(leaving: Iterable[Json], arriving: Iterable[Json]) -> tuple[set[Key], set[Key]]:

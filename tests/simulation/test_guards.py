@@ -1,0 +1,397 @@
+"""Holds, policies, grace and moves, told as stories."""
+
+import json
+
+import pytest
+
+from agent.core.source.holds import stored_form, stored_holds
+from agent.model import kinds, names
+from agent.model.objects import Key, key_of, status_of
+from agent.model.plans import Action, Hold, HoldReason
+from tests.simulation.model_api import plain_object
+from tests.support.manifests import binding, instance
+
+MOVED = {names.MOVED_FROM: "shop/orders"}
+RETAIN, PROTECT = ({names.DELETION_POLICY: word} for word in ("retain", "protect"))
+BROKEN = "kind: [ServiceInstance"
+
+
+def push(sim, *changes, **options):
+    sim.repo.commit(*changes, **options)
+    sim.run_for(5)
+
+
+def given(sim, *declarations):
+    push(sim, *declarations)
+    assert sim.standing(sim.stored_source).ready
+    sim.broker.calls.clear()
+
+
+def holds(sim):
+    return [hold for hold in stored_holds(sim.stored_source) if not hold.approved]
+
+
+def held(sim):
+    """The names of the held instances, by reason."""
+    return {
+        hold.reason: [key.name for key, _ in hold.leaving if key.kind == "ServiceInstance"]
+        for hold in holds(sim)
+    }
+
+
+def approve(sim, *ids):
+    approved = ",".join(ids or [hold.id for hold in holds(sim)])
+    sim.cluster.edit(sim.stored_source, annotations={names.APPROVE: approved})
+    sim.run_for(5)
+
+
+def configure(sim, **spec):
+    sim.cluster.edit(sim.stored_source, spec=spec)
+    sim.poll()
+    sim.run_for(5)
+
+
+def problems(sim):
+    return " ".join(each["message"] for each in status_of(sim.stored_source)["problems"])
+
+
+def restore(sim, obj):
+    restored = sim.cluster.create(obj)
+    sim.cluster.replace_status({**restored, "status": obj["status"]})
+
+
+def claim(sim, namespace, name, key="ServiceInstance shop/orders"):
+    other = plain_object(kinds.SOURCE, name, namespace, spec={"repository": "https://git.test/x"})
+    sim.cluster.replace_status({**sim.cluster.create(other), "status": {"claims": [key]}})
+    sim.run_for(1)
+
+
+def many(count):
+    return [instance(f"db{number}") for number in range(count)]
+
+
+def first(count):
+    return [f"db{number}" for number in range(count)]
+
+
+def test_a_hold_outlasts_a_restart_and_later_commits_and_keeps_the_bindings(sim):
+    given(sim, instance("orders"), binding("orders"))
+    push(sim, remove=["orders", "orders-binding"], force=True)
+    [hold] = holds(sim)
+    assert "force push" in hold.cause and f"`brokersync approve {hold.id}`" in hold.remedy
+
+    sim.restart()
+    push(sim, instance("cache", namespace="other"))
+    assert holds(sim) == [hold]
+    assert sim.broker.operations() == ["provision"] and sim.secret("orders")
+
+    approve(sim)
+    assert sim.broker.operations() == ["provision", "unbind", "deprovision"]
+    assert status_of(sim.stored_source)["holds"] == []
+
+
+def test_a_diff_shows_the_id_that_the_hold_gets_even_after_a_further_commit(sim):
+    given(sim, *many(7))
+    sim.crash()
+    sim.repo.remove(*first(6))
+    [foreseen] = sim.diff().holds
+
+    sim.restart()
+    push(sim, {"README.md": "Later"})
+    assert [hold.id for hold in holds(sim)] == [foreseen.id]
+
+
+def test_an_approval_is_void_once_the_set_has_changed(sim):
+    given(sim, *many(8))
+    push(sim, remove=first(6))
+    [shown] = holds(sim)
+    push(sim, remove=["db6"])
+    approve(sim, shown.id)
+
+    assert held(sim) == {"mass-deletion": first(7)} and sim.broker.operations() == []
+
+
+def test_an_approval_does_not_come_back_with_a_reverted_removal(sim):
+    configure(sim, deletionGrace="1h")
+    given(sim, *many(7))
+    push(sim, remove=first(6))
+    [shown] = holds(sim)
+    approve(sim)
+    push(sim, *many(6))
+    push(sim, remove=first(6))
+    approve(sim, shown.id)
+    sim.run_for(3700)
+
+    assert held(sim) == {"mass-deletion": first(6)} and sim.broker.operations() == []
+
+
+@pytest.mark.parametrize(("removed", "expected"), [(2, {}), (3, {"mass-deletion": first(3)})])
+def test_emptying_a_namespace_of_three_is_held(sim, removed, expected):
+    given(sim, *many(3))
+    push(sim, remove=first(removed))
+    assert held(sim) == expected and len(sim.broker.instances) == (3 if expected else 1)
+
+
+def test_allowing_an_empty_source_lifts_that_hold(sim):
+    given(sim, instance("orders"))
+    push(sim, remove=["orders", "main-broker"])
+    assert held(sim) == {"empty-source": ["orders"]}
+    configure(sim, allowEmpty=True)
+    assert sim.broker.instances == {}
+
+
+def test_allowing_an_empty_source_does_not_excuse_a_force_push(sim):
+    given(sim, instance("orders"))
+    push(sim, remove=["orders", "main-broker"], force=True)
+    configure(sim, allowEmpty=True)
+    assert held(sim) == {"changed-source": ["orders"]} and sim.broker.operations() == []
+
+
+@pytest.mark.parametrize(
+    ("doubt", "file"),
+    [
+        (binding("orders"), "orders-binding"),
+        (instance("typo", service="no-such-class"), "typo"),
+        (instance("sales", "no-such-plan", annotations=MOVED), "sales"),
+    ],
+    ids=["still bound", "a faulty newcomer", "a failed move"],
+)
+def test_what_is_only_kept_during_a_force_push_is_held_all_the_same(sim, doubt, file):
+    given(sim, instance("orders"))
+    push(sim, doubt, remove=["orders"], force=True)
+    push(sim, remove=[file])
+    assert [*held(sim).values()] == [["orders"]] and sim.broker.operations() == []
+
+
+def test_a_hold_outlasts_a_restore_with_new_uids(sim):
+    given(sim, instance("orders"))
+    push(sim, remove=["orders"], force=True)
+    sim.restart()
+    for obj in (sim.instance("orders"), sim.stored_source):
+        sim.cluster.lose(obj)
+        restore(sim, obj)
+    sim.run_for(5)
+    assert held(sim) == {"changed-source": ["orders"]} and sim.broker.operations() == []
+
+
+def test_an_undeclared_instance_that_is_restored_beside_a_running_agent_is_held(sim):
+    given(sim, instance("orders"))
+    push(sim, remove=["orders"], force=True)
+    sim.cluster.lose(backup := sim.instance("orders"))
+    sim.run_for(5)
+    assert holds(sim) == []
+
+    restore(sim, backup)
+    sim.run_for(5)
+    assert held(sim) == {"changed-source": ["orders"]} and sim.broker.operations() == []
+
+
+@pytest.mark.parametrize("garbled", [False, True])
+def test_a_declaration_that_moves_to_an_unread_file_is_held(sim, garbled):
+    given(sim, instance("orders"))
+    text = json.dumps(sim.repo.files["orders.yaml"])
+    push(sim, {"orders.yaml.bak": text[:-1] if garbled else text}, remove=["orders"])
+    assert held(sim) == {"changed-source": ["orders"]}
+    assert "orders.yaml.bak" in holds(sim)[0].cause
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_moved_from_resolves_a_rename_and_keeps_the_credentials(sim, force):
+    given(sim, instance("orders"), binding("orders"), binding("report", "orders"))
+    credentials, gone = sim.secret("orders"), ["orders", "report-binding"]
+    push(sim, instance("sales"), binding("orders", "sales"), remove=gone, force=force)
+    [hold] = holds(sim)
+    assert "moved-from: shop/orders" in hold.remedy
+    assert sim.instance("sales") is None and sim.broker.operations() == []
+
+    push(sim, instance("sales", annotations=MOVED))
+    assert sim.standing(sim.stored_source).ready and sim.broker.operations() == ["unbind"]
+    assert sim.secret("orders") == credentials
+    assert sim.instance("orders") is None and sim.cluster.list("RetainedInstance") == []
+
+
+def test_an_approved_rename_replaces_the_instance(sim):
+    given(sim, instance("orders"))
+    push(sim, instance("orders", namespace="other"))
+    assert held(sim) == {"probable-rename": ["orders"]}
+    approve(sim)
+    assert sorted(sim.broker.operations()) == ["deprovision", "provision"]
+
+
+def test_a_misspelt_move_across_namespaces_is_held(sim):
+    given(sim, instance("orders"))
+    misspelt = {names.MOVED_FROM: "shop/order"}
+    push(sim, instance("sales", namespace="other", annotations=misspelt), remove=["orders"])
+    assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []
+
+
+def test_a_move_whose_annotation_is_dropped_halfway_is_a_rename_again(sim):
+    given(sim, instance("orders"))
+    sim.repo.commit(instance("sales", annotations=MOVED), remove=["orders"])
+    sim.run_until(lambda: "pruneMark" in sim.instance("orders")["status"])
+    sim.restart()
+    assert "deletionTimestamp" not in sim.instance("orders")["metadata"]
+
+    push(sim, instance("sales"))
+    assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []
+
+
+def test_a_rename_waits_while_another_file_is_unreadable(sim):
+    given(sim, instance("orders"))
+    push(sim, {"orders.yaml": instance("sales"), "other.yaml": BROKEN})
+    push(sim, remove=["other"])
+    assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []
+
+
+def test_a_rename_that_an_unreadable_file_hid_is_held_afterwards(sim):
+    given(sim, instance("orders"))
+    push(sim, {"orders.yaml": BROKEN}, instance("sales"))
+    push(sim, remove=["orders"])
+    assert held(sim) == {"probable-rename": ["orders"]}
+    assert sim.broker.operations() == ["provision"]
+
+
+@pytest.mark.parametrize("when", ["before", "while held"])
+@pytest.mark.parametrize("answer", ["moved-from", "approve"])
+def test_a_rename_is_held_even_if_the_old_object_is_deleted_in_the_cluster(sim, when, answer):
+    given(sim, instance("orders"))
+    if when == "before":
+        configure(sim, suspend=True)
+        sim.cluster.delete(sim.instance("orders"))
+        sim.run_for(5)
+    push(sim, instance("sales"), remove=["orders"])
+    if when == "while held":
+        sim.cluster.delete(sim.instance("orders"))
+    sim.restart()
+    configure(sim, suspend=False)
+    push(sim, {"README.md": "Later"})
+    assert sim.instance("orders") is None and sim.instance("sales") is None
+    assert held(sim) == {"probable-rename": ["orders"]}
+
+    approve(sim) if answer == "approve" else push(sim, instance("sales", annotations=MOVED))
+    assert sim.standing(sim.stored_source).ready and status_of(sim.stored_source)["holds"] == []
+    assert sim.broker.operations() == (["provision"] if answer == "approve" else [])
+
+
+def test_an_instance_retained_earlier_does_not_hold_a_new_one(sim):
+    given(sim, instance("orders", annotations=RETAIN))
+    push(sim, remove=["orders"])
+    push(sim, instance("sales"))
+    assert sim.broker.operations() == ["provision"]
+
+
+def move_across_namespaces(sim):
+    moved = instance("sales", namespace="other", annotations=MOVED)
+    sim.repo.commit(moved, remove=["orders"])
+    return ["other/sales"], 0
+
+
+def retain(sim):
+    sim.repo.commit(instance("orders", annotations=RETAIN))
+    sim.repo.remove("orders")
+    return [], 1
+
+
+@pytest.mark.parametrize("story", [move_across_namespaces, retain])
+def test_a_crash_at_any_step_of_a_move_or_a_retain_calls_no_broker(sim, story):
+    for step in range(1, 100):
+        given(sim, instance("orders"))
+        sim.chaos.crash_at = sim.chaos.passages + step
+        objects, records = story(sim)
+        sim.run_for(20)
+        assert [key_of(each).path for each in sim.cluster.list("ServiceInstance")] == objects
+        assert len(sim.cluster.list("RetainedInstance")) == records
+        assert sim.broker.operations() == [] and len(sim.broker.instances) == 1
+        if sim.chaos.passages < sim.chaos.crash_at:
+            break
+        back = {names.MOVED_FROM: "other/sales"}
+        push(sim, instance("orders", annotations=back), remove=["sales"])
+    assert 8 < step < 99
+
+
+def test_a_protected_instance_keeps_its_binding_and_its_broker(sim):
+    given(sim, instance("orders", annotations=PROTECT), binding("orders"))
+    configure(sim, allowEmpty=True)
+    push(sim, remove=["orders", "orders-binding", "main-broker"])
+
+    assert "is protected" in problems(sim) and sim.broker.operations() == []
+    assert sim.secret("orders") and sim.cluster.list("ClusterServiceBroker")
+
+
+def test_a_policy_set_by_hand_is_obeyed_if_it_is_stricter(sim):
+    given(sim, instance("orders"))
+    sim.cluster.edit(sim.instance("orders"), annotations=RETAIN)
+    push(sim, remove=["orders"])
+    assert sim.cluster.list("RetainedInstance") and sim.broker.operations() == []
+
+
+def test_a_retained_instance_is_not_reattached_under_another_class(sim):
+    [db] = sim.broker.services
+    plans = [{"id": "queue-small", "name": "small", "description": "small"}]
+    sim.broker.services.append(db | {"id": "queue-service", "name": "queue", "plans": plans})
+    given(sim, instance("orders", annotations=RETAIN))
+    push(sim, remove=["orders"])
+    push(sim, instance("orders", service="queue"))
+
+    assert "another class" in problems(sim) and sim.broker.operations() == []
+    assert sim.cluster.list("RetainedInstance")
+
+
+def test_a_removed_instance_is_deprovisioned_when_its_grace_ends(sim):
+    configure(sim, deletionGrace="1h")
+    given(sim, instance("orders"))
+    push(sim, remove=["orders"])
+    sim.restart()
+    sim.run_for(3500)
+    assert sim.broker.operations() == []
+    sim.run_for(200)
+    assert sim.broker.operations() == ["deprovision"]
+
+
+@pytest.mark.parametrize("fields", [{}, {"unknownField": 1}], ids=["valid", "faulty"])
+def test_a_revert_within_the_grace_clears_the_mark(sim, fields):
+    configure(sim, deletionGrace="1m")
+    given(sim, instance("orders"))
+    push(sim, remove=["orders"])
+    push(sim, instance("orders", **fields))
+    sim.run_for(100)
+    sim.cluster.delete(sim.instance("orders"))
+    sim.run_for(5)
+    assert sim.broker.operations() == []
+
+
+def test_a_claim_from_out_of_reach_does_not_stop_a_prune(sim):
+    given(sim, instance("orders"))
+    claim(sim, "other", "stranger")
+    push(sim, remove=["orders"])
+    assert sim.broker.operations() == ["deprovision"]
+
+
+def test_a_claim_from_out_of_reach_does_not_hide_the_rightful_heir(sim):
+    given(sim, instance("orders"))
+    claim(sim, "shop", "team")
+    claim(sim, "other", "stranger")
+    push(sim, remove=["orders"])
+    assert sim.instance("orders")["metadata"]["annotations"][names.HANDOVER] == "shop/team"
+    assert sim.broker.operations() == []
+
+
+def test_a_tenant_cannot_claim_a_protected_instance(sim):
+    given(sim, instance("orders", annotations=PROTECT))
+    claim(sim, "shop", "team")
+    sim.repo.remove("orders")
+    assert Action.HAND_OVER not in [change.action for change in sim.diff().changes]
+    assert "is protected" in sim.diff().errors[0].message
+
+
+def test_a_hold_on_thousands_of_objects_is_small_in_status_and_loses_none():
+    keys = sorted(Key("ServiceInstance", "shop", f"{'long-' * 10}{n}") for n in range(5000))
+    leaving = tuple((key, f"{n:036}") for n, key in enumerate(keys))
+    stored = stored_form(Hold("id", HoldReason.MASS_DELETION, "Many", "", leaving))
+    objects = [
+        {"kind": key.kind, "metadata": {"namespace": "shop", "name": key.name, "uid": uid}}
+        for key, uid in leaving
+    ]
+
+    assert len(json.dumps(stored)) < 100_000
+    assert stored_holds({"status": {"holds": [stored]}}, objects)[0].leaving == leaving
