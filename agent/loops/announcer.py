@@ -14,6 +14,8 @@ from agent.model.standings import Progress
 
 _log = structlog.get_logger()
 _GOODBYES = ("DeprovisionedSuccessfully", "UnboundSuccessfully", "RetiringCredentials")
+# Successes that no condition shows, since the next change was already waiting.
+_OVERTAKEN = {"Provision": "ProvisionedSuccessfully", "Update": "InstanceUpdatedSuccessfully"}
 
 
 class Announcer(Observer):
@@ -46,16 +48,24 @@ def _news(before: Json, after: Json) -> Iterator[tuple[str, str, bool]]:
     for failure in failures:
         yield failure["reason"], failure["message"], False
     changed = (old.progress, old.reason) != (new.progress, new.reason)
+    concluded = (
+        "" if "currentOperation" in status_of(after) else status_of(before).get("currentOperation")
+    )
     if new.progress is Progress.DONE:
-        concluded = "currentOperation" in status_of(before).keys() - status_of(after).keys()
         if concluded or old.message != new.message:
             yield new.reason, new.message, True
     elif changed and new.reason in _GOODBYES:
         yield new.reason, new.message, True
     elif not failures:
+        if concluded in _OVERTAKEN and _accepted(after) != _accepted(before):
+            yield _OVERTAKEN[concluded], "It succeeded, and a newer change follows", True
         fetch_failed = _journal(after).get("retryAt") not in (None, _journal(before).get("retryAt"))
         if fetch_failed or (changed and new.progress is not Progress.WORKING):
             yield new.reason, new.message, False
+
+
+def _accepted(obj: Json) -> object:
+    return status_of(obj).get("externalProperties")
 
 
 def _journal(obj: Json) -> Json:

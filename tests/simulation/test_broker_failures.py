@@ -22,8 +22,8 @@ def orders(sim):
     return sim.standing(sim.instance("orders"))
 
 
-def retry(sim):
-    sim.cluster.edit(sim.instance("orders"), annotations={names.RETRY: str(sim.loop.time())})
+def retry(sim, obj=None):
+    sim.cluster.edit(obj or sim.instance("orders"), annotations={names.RETRY: "now"})
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_a_lasting_500_is_cleaned_up_after_each_try_and_given_up_after_ten(sim):
     assert "Quota exceeded" in orders(sim).message
 
 
-@pytest.mark.parametrize("cure", ["edit", "retry"])
+@pytest.mark.parametrize("cure", ["edit", "retry", "retry of the broker"])
 def test_a_rejection_waits_for_an_edit_or_a_retry(sim, cure):
     sim.broker.answer("provision", 400, {"description": "Too small"})
     sim.repo.commit(instance("orders"))
@@ -103,7 +103,10 @@ def test_a_rejection_waits_for_an_edit_or_a_retry(sim, cure):
     assert sim.broker.operations() == ["provision"]
     assert "(Too small). Edit it, or run `brokersync retry shop/orders`" in orders(sim).message
 
-    sim.repo.commit(instance("orders", "medium")) if cure == "edit" else retry(sim)
+    if cure == "edit":
+        sim.repo.commit(instance("orders", "medium"))
+    else:
+        retry(sim, None if cure == "retry" else sim.cluster.get("ClusterServiceBroker", "main"))
     sim.run_for(1)
     assert orders(sim).ready
 
@@ -243,6 +246,18 @@ def test_a_removal_during_a_provision_ends_in_a_deprovision(sim, cancels):
     assert sim.broker.operations() == ["provision", "deprovision"]
     sim.run_for(600)
     assert (sim.broker.instances, sim.instance("orders")) == ({}, None)
+
+
+def test_a_creation_that_lands_after_its_removal_is_removed_again(sim):
+    sim.broker.answer("provision", Silence.UNANSWERED)
+    sim.broker.answer("provision", 400)
+    sim.repo.commit(instance("orders"))
+    sim.run_until(lambda: sim.broker.received("deprovision"))
+    sim.run_for(30)
+    sim.loop.run_until_complete(sim.broker.call(sim.broker.received("provision")[0].call))
+    assert (orders(sim).reason, len(sim.broker.instances)) == ("ConfirmingRemoval", 1)
+    sim.settle()
+    assert sim.broker.instances == {}
 
 
 def test_a_concurrency_error_is_waited_out(sim):
