@@ -50,7 +50,7 @@ async def _is_still_declared(api: "Api", obj: Json) -> bool:
 def _letting_go(obj: Json, declared: bool) -> Iterator[str]:
     yield f"{key_of(obj)} is deleted, and its broker is not told."
     if obj["kind"] == kinds.BINDING.name:
-        yield "Its credentials are not revoked."
+        yield "Its credentials are not revoked now. Its instance, if that stays, tries again."
     yield "A RetainedInstance records what the broker may still hold, and charge for."
     if declared:
         yield (

@@ -29,20 +29,31 @@ def deprovision(
 
     async def find(cluster: "Cluster") -> Json:
         home = namespace or cluster.namespace
-        return await targets.find_one(cluster.api, retained, [kinds.RETAINED], home)
+        record = await targets.find_one(cluster.api, retained, [kinds.RETAINED], home)
+        _check(record, (await cluster.api.list(kinds.INSTANCE))[0])
+        return record
 
     async def order(cluster: "Cluster") -> None:
         await targets.annotate(cluster.api, record, {names.DEPROVISION: uid_of(record)})
 
     record = targets.on_cluster(where, find)
-    if not spec_of(record).get("broker"):
-        raise PermanentError(
-            f"{key_of(record)} does not say which broker holds it. Declare the instance again and "
-            "then remove it from Git, or forget the record with `brokersync abandon`."
-        )
     ask_first(_consequences(record), "Go ahead?", yes=yes)
     targets.on_cluster(where, order)
     say(f"Asked the agent to do it. {key_of(record)} goes once the broker has finished.")
+
+
+def _check(record: Json, instances: list[Json]) -> None:
+    from agent.core.pinning import id_in_use
+
+    key, spec = key_of(record), spec_of(record)
+    if not spec.get("broker"):
+        raise PermanentError(
+            f"{key} does not say which broker holds it. Declare the instance again and then "
+            "remove it from Git, or forget the record with `brokersync abandon`."
+        )
+    for user in instances if spec.get("origin") else ():
+        if id_in_use(user) == spec["externalID"]:
+            raise PermanentError(f"{key} is out of date: {key_of(user)} uses that instance.")
 
 
 def _consequences(record: Json) -> Iterator[str]:

@@ -376,6 +376,19 @@ def test_a_claim_from_out_of_reach_does_not_hide_the_rightful_heir(sim):
     assert sim.broker.operations() == []
 
 
+@pytest.mark.parametrize(
+    "fault", [instance("orders", unknownField=1), BROKEN], ids=["bad", "broken"]
+)
+def test_a_claim_stands_while_its_declaration_has_an_error(sim, fault):
+    given(sim, instance("orders"))
+    sim.cluster.create(plain_object(kinds.SOURCE, "old", "agent", spec={"repository": "/old"}))
+    theirs = {names.OWNER: "agent/old:ServiceInstance/shop/orders"}
+    sim.cluster.edit(sim.instance("orders"), annotations=theirs)
+    sim.run_for(5)
+    push(sim, {"orders.yaml": fault})
+    assert status_of(sim.stored_source)["claims"] == ["ServiceInstance shop/orders"]
+
+
 def test_a_tenant_cannot_claim_a_protected_instance(sim):
     given(sim, instance("orders", annotations=PROTECT))
     claim(sim, "shop", "team")

@@ -140,7 +140,7 @@ def stored_holds(source: Json, among: Collection[Json] | None = None) -> list[Ho
 
 def _read_hold(stored: Json, among: Collection[Json] | None) -> Hold:
     approved, members = stored["approved"], _split(stored["members"])
-    leaving = [(_parse_key(name), uid) for name, uid in stored["leaving"].items()]
+    leaving = [(parse_key(name), uid) for name, uid in stored["leaving"].items()]
     if among is not None:
         candidates = ((key_of(obj), uid_of(obj)) for obj in among)
         leaving = [each for each in candidates if _membership(*each, approved) in members]
@@ -150,7 +150,7 @@ def _read_hold(stored: Json, among: Collection[Json] | None) -> Hold:
         stored["cause"],
         stored["since"],
         tuple(sorted(leaving)),
-        tuple(map(_parse_key, stored["arriving"])),
+        tuple(map(parse_key, stored["arriving"])),
         approved,
         stored["remedy"],
     )
@@ -189,7 +189,7 @@ def _split(joined: str) -> set[str]:
     return {joined[at : at + _FINGERPRINT] for at in range(0, len(joined), _FINGERPRINT)}
 
 
-def _parse_key(text: str) -> Key:
+def parse_key(text: str) -> Key:
     kind, _, path = text.partition(" ")
     namespace, _, name = path.rpartition("/")
     return Key(kind, namespace, name)

@@ -7,9 +7,16 @@ from agent.core import indexes
 from agent.core.conditions import standing_of
 from agent.core.lifecycle.forecast import forecast, forecast_removal, is_let_go
 from agent.core.lifecycle.relatives import family_of
+from agent.core.ownership import owner_of
 from agent.core.source.arrivals import Arrivals, plan_arrivals
 from agent.core.source.departures import Departures, plan_departures, reprieve
-from agent.core.source.holds import find_holds, fingerprints, gone_under_a_rename, stored_holds
+from agent.core.source.holds import (
+    find_holds,
+    fingerprints,
+    gone_under_a_rename,
+    parse_key,
+    stored_holds,
+)
 from agent.core.source.scene import Scene
 from agent.core.source.survey import Survey
 from agent.core.source.suspicions import probable_rename
@@ -49,7 +56,7 @@ def plan(scene: Scene, survey: Survey, *, with_unfinished: bool = False) -> Plan
         tuple(changes),
         tuple(sorted(problems, key=lambda problem: (problem.file, problem.line))),
         tuple(holds),
-        tuple(arrivals.claims),
+        _claims(scene, arrivals),
         reading.complete,
         leaving=fingerprints(survey.leaving),
     )
@@ -100,6 +107,14 @@ def _removals(scene: Scene, arrivals: Arrivals, departures: Departures) -> dict[
     for key in departures.kept - departures.offered:
         removals[key] = Change(key, Action.RETAIN, before=scene.view.get(key))
     return removals
+
+
+def _claims(scene: Scene, arrivals: Arrivals) -> tuple[Key, ...]:
+    """An error here must not withdraw a claim, or the other source would prune the object."""
+    earlier = () if scene.reading.complete else status_of(scene.stored).get("claims") or ()
+    uncertain = (scene.view.get(key) for key in (*scene.reading.frozen, *map(parse_key, earlier)))
+    foreign = (obj for obj in uncertain if obj and owner_of(obj) not in (None, scene.source.key))
+    return tuple(sorted({*arrivals.claims, *map(key_of, foreign)}))
 
 
 def _reprieves(survey: Survey, arrivals: Arrivals) -> list[Change]:
