@@ -182,20 +182,6 @@ class Service:
         return "" if self._agent else "The agent is starting."
 
 
-async def serve(
-    cluster: Cluster,
-    settings: Settings,
-    own: OwnSource | None,
-    supervise: Callable[[Agent], Awaitable[_T]],
-    *,
-    scheduled: bool,
-    leader_elect: bool,
-    observers: tuple[Observer, ...] = (),
-) -> _T:
-    service = Service(cluster, settings, own, leader_elect=leader_elect)
-    return await service.sync(supervise, Observers(*observers))
-
-
 async def _while_running(main: Awaitable[_T], *others: Coroutine[Any, Any, None]) -> _T:
     """The others outlive `main`, also while it cleans up. If one of them fails, so does all."""
     task = asyncio.ensure_future(main)

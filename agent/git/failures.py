@@ -1,6 +1,7 @@
 """Turns what Git says about a remote into one line that is safe to show."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Final
@@ -86,8 +87,13 @@ def explain(stderr: str, url: str, secrets: Iterable[str]) -> BrokersyncError:
     return cause.error(cause.message.format(url=url, said=gist(redact(stderr, secrets))))
 
 
+def _forms(secret: str) -> tuple[str, ...]:
+    raw = secret.encode(errors="replace")
+    return secret, quote(raw, safe=""), quote(raw), b64encode(raw).decode().rstrip("=")
+
+
 def redact(text: str, secrets: Iterable[str]) -> str:
-    forms = {form for secret in secrets if secret for form in (secret, quote(secret, safe=""))}
+    forms = {form for secret in secrets if secret for form in _forms(secret)}
     for form in sorted(forms, key=len, reverse=True):
         text = re.sub(re.escape(form), "***", text, flags=re.IGNORECASE)
     return text

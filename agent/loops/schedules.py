@@ -1,6 +1,7 @@
 """When a source is polled: at an interval with jitter, or by a cron expression."""
 
 import re
+from datetime import UTC, datetime
 from typing import Final
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -23,6 +24,8 @@ _SHORTHANDS: Final = {
     "@annually": "0 0 1 1 *",
 }
 _SHORTEST_INTERVAL: Final = 0.05
+_LEAP_YEAR: Final = {"year": 2000, "timezone": UTC}  # It has every day that any year has.
+_NEW_YEAR: Final = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def trigger_for(source: Source) -> BaseTrigger:
@@ -50,6 +53,8 @@ def _cron(expression: str, zone: ZoneInfo) -> BaseTrigger:
     minute, hour, day, month, weekday = fields
     time = {"minute": minute, "hour": hour, "month": month, "timezone": zone}
     weekdays = _weekday_names(weekday)
+    if not CronTrigger(day=day, month=month, **_LEAP_YEAR).get_next_fire_time(None, _NEW_YEAR):
+        raise ValueError("no month has that day")
     if day.startswith("*") or weekday.startswith("*"):
         return CronTrigger(day=day, day_of_week=weekdays, **time)
     # With both restricted, cron runs on either, where APScheduler would ask for both.

@@ -1,0 +1,61 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from agent.core.conditions import condition_fields
+from agent.core.source import status
+from agent.core.source.feedback import next_report, with_report
+from agent.model.standings import Progress, Standing
+
+SYNCING = Standing(Progress.WORKING, "Syncing", "Syncing")
+SYNCED = Standing(Progress.DONE, "Synced", "Synced", ready=True)
+INVALID = Standing(Progress.STALLED, "InvalidDeclarations", "db.yaml:3: no such plan")
+HELD = Standing(Progress.STALLED, status.HELD, "6 instances would go")
+
+
+def reports(*history):
+    """What is posted as a source goes through these commits and standings."""
+    stored, posted = {"metadata": {"generation": 1}, "status": {}}, []
+    for revision, standing in history:
+        fields = condition_fields(stored, standing, datetime(2030, 1, 1, tzinfo=UTC))
+        stored["status"] |= fields | {"revision": revision}
+        if report := next_report(stored, "brokersync"):
+            posted.append(report)
+            stored = with_report(stored, report)
+    return posted
+
+
+def states(*history):
+    return [(each.revision, each.state) for each in reports(*history)]
+
+
+def test_each_change_is_posted_once():
+    history = [("a", SYNCING)] * 3 + [("a", SYNCED)] * 3 + [("b", SYNCED)]
+    assert states(*history) == [("a", "pending"), ("a", "success"), ("b", "success")]
+
+
+def test_a_failure_gives_its_reason_and_a_hold_says_that_it_is_one():
+    assert [(each.state, each.description) for each in reports(("a", INVALID), ("b", HELD))] == [
+        ("failure", "db.yaml:3: no such plan"),
+        ("failure", "Held: 6 instances would go"),
+    ]
+
+
+def test_later_trouble_is_not_blamed_on_a_commit_that_succeeded():
+    assert states(("a", SYNCED), ("a", SYNCING), ("a", INVALID)) == [("a", "success")]
+
+
+@pytest.mark.parametrize("standing", [status.SUSPENDED, status.unreadable("The host is down")])
+def test_what_says_nothing_about_the_commit_is_not_posted(standing):
+    assert states(("a", SYNCING), ("a", standing)) == [("a", "pending")]
+
+
+def test_a_commit_that_was_overtaken_shares_the_next_outcome_only():
+    *_, outcome, later = reports(("a", SYNCING), ("b", SYNCING), ("c", INVALID), ("d", SYNCED))
+    assert (outcome.overtaken, later.overtaken) == (("a", "b"), ())
+
+
+def test_a_flapping_source_stays_far_below_githubs_limit_and_can_still_succeed():
+    posted = states(*[("a", SYNCING), ("a", INVALID)] * 600, ("a", SYNCED))
+    assert len(posted) < 100
+    assert posted[-1] == ("a", "success")
