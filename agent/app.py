@@ -41,6 +41,7 @@ class Cluster:
     api: KubeApi
     agent_namespace: str
     namespace: str  # The kubeconfig's, for objects that a command names without one.
+    election_api: KubeApi  # With slots of its own, so that no renewal waits behind a large sync.
 
 
 @asynccontextmanager
@@ -50,9 +51,8 @@ async def connected(
     connection = Connection(kubeconfig, context)
     try:
         await connection.load()
-        yield Cluster(
-            KubeApi(connection), agent_namespace or connection.namespace, connection.namespace
-        )
+        home = agent_namespace or connection.namespace
+        yield Cluster(KubeApi(connection), home, connection.namespace, KubeApi(connection))
     finally:
         await connection.close()
 
@@ -75,7 +75,7 @@ class Service:
     ) -> None:
         self._api, self._own = cluster.api, own
         self._settings = replace(settings, agent_namespace=cluster.agent_namespace)
-        self._lease = Lease(cluster.api, cluster.agent_namespace) if leader_elect else None
+        self._lease = Lease(cluster.election_api, cluster.agent_namespace) if leader_elect else None
         self._observers: list[Observer] = []
         self._agent: Agent | None = None
 

@@ -1,11 +1,13 @@
-"""Rewrites the chart's CRDs and the plain manifests: `.venv/bin/python deploy/generate.py`."""
+"""Rewrites the CRDs, their policy and the manifests: `.venv/bin/python deploy/generate.py`."""
 
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
+from agent.core.admission import POLICY_NAME
 from agent.sandbox import programs
 
 DEPLOY = Path(__file__).resolve().parent
@@ -14,8 +16,15 @@ MODES = ("deployment", "cronjob")
 HELM_LABELS = ("helm.sh/chart", "app.kubernetes.io/managed-by")
 
 
-def generated() -> dict[Path, str]:
-    files = {DEPLOY / "chart/crds/brokersync.yaml": output_of(sys.executable, "-m", "agent", "crds")}
+def generated() -> Iterator[tuple[Path, str]]:
+    """The chart's files come first, since the manifests are rendered from them."""
+    crds = (sys.executable, "-m", "agent", "crds", "--only")
+    # The API server does not store this default, so Helm would see a conflict with kubectl in it.
+    definitions = output_of(*crds, "definitions").replace("  preserveUnknownFields: false\n", "")
+    yield DEPLOY / "chart/crds/brokersync.yaml", HEADER + definitions
+    # Under a name of its own, or Helm would refuse a cluster that has `brokersync crds` applied.
+    policy = output_of(*crds, "policy").replace(POLICY_NAME, f"installed.{POLICY_NAME}")
+    yield DEPLOY / "chart/templates/admission-policy.yaml", HEADER + policy
     for mode in MODES:
         folder = DEPLOY / "manifests" / mode
         kustomization = {
@@ -23,9 +32,9 @@ def generated() -> dict[Path, str]:
             "kind": "Kustomization",
             "resources": ["brokersync.yaml"],
         }
-        files[folder / "kustomization.yaml"] = yaml.safe_dump(kustomization)
-        files[folder / "brokersync.yaml"] = yaml.safe_dump_all(rendered(mode), sort_keys=False)
-    return {path: HEADER + text for path, text in files.items()}
+        manifests = yaml.safe_dump_all(rendered(mode), sort_keys=False)
+        yield folder / "kustomization.yaml", HEADER + yaml.safe_dump(kustomization)
+        yield folder / "brokersync.yaml", HEADER + manifests
 
 
 def rendered(mode: str) -> list[object]:
@@ -36,7 +45,7 @@ def rendered(mode: str) -> list[object]:
     objects = [obj for obj in yaml.safe_load_all(text) if obj]
     for obj in objects:
         for label in HELM_LABELS:
-            del obj["metadata"]["labels"][label]
+            obj["metadata"].get("labels", {}).pop(label, None)
     return objects
 
 
@@ -45,6 +54,6 @@ def output_of(*command: str | Path) -> str:
 
 
 if __name__ == "__main__":
-    for path, text in generated().items():
+    for path, text in generated():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

@@ -11,6 +11,8 @@ from typing import Final
 
 import structlog
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
 from agent.core.webhooks import LARGEST_BODY, TOO_LARGE
@@ -20,7 +22,9 @@ from agent.model.forges import Delivery, Ignored, Refused
 _BODIES_AT_ONCE: Final = 4  # A body is held in memory before its signature can be checked.
 _BODY_SECONDS: Final = 10  # No forge waits longer for its answer.
 
-# It logs a traceback for every malformed request.
+_log = structlog.get_logger()
+
+# It logs a traceback for every malformed request. `_logging_bugs` logs those that matter.
 logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
 
 
@@ -45,7 +49,7 @@ async def listening(host: str, port: int, routes: Routes) -> AsyncIterator[None]
             raise PermanentError(
                 f"Cannot listen on {host}:{port} ({cause}). Choose another --listen."
             ) from error
-        structlog.get_logger().info("listening", host=host, port=runner.addresses[0][1])
+        _log.info("listening", host=host, port=runner.addresses[0][1])
         yield
     finally:
         await runner.cleanup()
@@ -74,13 +78,25 @@ def _application(routes: Routes) -> web.Application:
                 return _answer(await routes.webhook(request.headers, await request.read()))
         except web.HTTPRequestEntityTooLarge:
             return _answer(TOO_LARGE)
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+            return _text(HTTPStatus.BAD_REQUEST, "The body cannot be read.")
         except TimeoutError:
             return _text(HTTPStatus.REQUEST_TIMEOUT, "The request took too long.")
 
-    application = web.Application(client_max_size=LARGEST_BODY + 1)
+    application = web.Application(client_max_size=LARGEST_BODY + 1, middlewares=[_logging_bugs])
     probes = [web.get("/healthz", healthz), web.get("/readyz", readyz)]
     application.add_routes([*probes, web.get("/metrics", metrics), web.post("/webhook", webhook)])
     return application
+
+
+@web.middleware
+async def _logging_bugs(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Exception as error:
+        if not isinstance(error, web.HTTPException):
+            _log.error("internal error", path=request.path, exc_info=error)
+        raise
 
 
 def _probe(trouble: str) -> web.Response:

@@ -451,3 +451,51 @@ spec:
               capabilities:
                 drop:
                 - ALL
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: installed.broker-secrets.brokersync.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - servicecatalog.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterservicebrokers
+      - servicebrokers
+  matchConditions:
+  - name: names-a-secret
+    expression: has(object.spec.authInfo)
+  - name: sends-it-somewhere-new
+    expression: oldObject == null || object.spec.?authInfo.orValue({}) != oldObject.spec.?authInfo.orValue({})
+      || object.spec.?url.orValue('') != oldObject.spec.?url.orValue('') || object.spec.?caBundle.orValue('')
+      != oldObject.spec.?caBundle.orValue('') || object.spec.?insecureSkipTLSVerify.orValue(false)
+      != oldObject.spec.?insecureSkipTLSVerify.orValue(false)
+  variables:
+  - name: auth
+    expression: object.spec.authInfo
+  - name: secret
+    expression: '(has(variables.auth.basic) ? variables.auth.basic : variables.auth.bearer).secretRef'
+  - name: home
+    expression: 'object.kind == ''ServiceBroker'' ? object.metadata.namespace : variables.secret.namespace'
+  validations:
+  - expression: authorizer.group('').resource('secrets').namespace(variables.home).name(variables.secret.name).check('get').allowed()
+    messageExpression: '''you may not get the Secret '' + string(variables.home) +
+      ''/'' + string(variables.secret.name) + '', so you may not send it to a broker'''
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: installed.broker-secrets.brokersync.dev
+spec:
+  policyName: installed.broker-secrets.brokersync.dev
+  validationActions:
+  - Deny
