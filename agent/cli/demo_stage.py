@@ -23,11 +23,14 @@ NAMESPACE: Final = "shop"
 # Inherited, these would point a command at the user's own cluster or repository.
 _STEERING: Final = ("BROKERSYNC_", "KUBE", "GIT_")
 _INDENT: Final = 3
+_UNFOLDED: Final = 1000
 
 
 @contextmanager
 def set_stage(kubeconfig: Path | None) -> Iterator["Stage"]:
     console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _UNFOLDED
     with ExitStack() as parts:
         folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="brokersync-demo-")))
         console.print("Finding the programs. The first run downloads them.", style="dim")
@@ -93,13 +96,13 @@ class Stage:
         self.console.print(f"\n{self._chapters}. {title}", style="bold")
 
     def say(self, text: str | Text, style: str = "") -> None:
-        """Indents the text. A long line is folded under its own indentation."""
+        """Indents the text. On a terminal, a long line is folded under its own indentation."""
         for line in Text.assemble(text, style=style).split():
             depth = len(line) - len(line.plain.lstrip())
             line.rstrip()
             for part in line[depth:].wrap(self.console, self.console.width - _INDENT - depth):
                 part.rstrip()
-                self.console.print(" " * (_INDENT + depth), part, sep="")
+                self.console.print(" " * (_INDENT + depth) if part else "", part, sep="")
 
     def prompt(self, command: str) -> None:
         line = Text.assemble(" " * _INDENT, ("$ ", "dim"), (command, "cyan"))

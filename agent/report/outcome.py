@@ -1,15 +1,16 @@
 """The progress and the result of a sync."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Final
 
 from rich.text import Text
 
 from agent.core.wording import counted
-from agent.model.objects import Json, Key
-from agent.model.plans import Action, SyncOutcome
+from agent.model import names
+from agent.model.objects import Json, Key, annotations_of
+from agent.model.plans import Action, Change, SyncOutcome
 from agent.model.standings import Progress, Standing
 from agent.report.plain import plain
 from agent.report.plan_json import change_json, hold_json
@@ -33,11 +34,8 @@ _DONE: Final = {
 
 def progress_text(applied: int, unsettled: Mapping[Key, Standing]) -> Text:
     under_way = f", {counted(len(unsettled), 'object')} under way" if unsettled else ""
-    text = Text(
-        f"Syncing: {counted(applied, 'change')} applied{under_way}"
-        if applied or unsettled
-        else "Syncing"
-    )
+    so_far = f": {counted(applied, 'change')} applied" if applied or unsettled else ""
+    text = Text(f"Syncing{so_far}{under_way}")
     for key, standing in islice(unsettled.items(), _MOST_IN_PROGRESS):
         text.append(f"\n  {key}: {plain(standing.message)}", style="dim")
     return text
@@ -75,7 +73,7 @@ def outcome_lines(outcome: SyncOutcome) -> Iterator[str]:
             "If `brokersync run` holds the Lease, it is doing the work; else raise --timeout."
         )
         return
-    yield from _listed([f"{_DONE[change.action]} {change.key}" for change in outcome.applied])
+    yield from _listed(_deeds(outcome.applied))
     for plan in outcome.plans:
         yield from map(problem_text, plan.problems)
         waiting = [change for change in plan.changes if change.waits_for]
@@ -93,6 +91,25 @@ def outcome_lines(outcome: SyncOutcome) -> Iterator[str]:
     yield plain(_verdict(outcome))
 
 
+def _deeds(applied: Sequence[Change]) -> list[str]:
+    """A move retains the old object on its way, which is not worth a line of its own."""
+    moved = set(map(_origin, applied))
+    told = (c for c in applied if not (c.action is Action.RETAIN and c.key.path in moved))
+    return [
+        f"{_DONE[change.action]} {change.key}"
+        + (f" from {old}" if (old := _origin(change)) else "")
+        for change in told
+    ]
+
+
+def _origin(change: Change) -> str:
+    """The namespace and name that a move comes from, if its declaration says."""
+    if change.action is not Action.MOVE or not change.after:
+        return ""
+    stated = annotations_of(change.after).get(names.MOVED_FROM, "")
+    return f"{change.key.namespace}/{stated}" if stated and "/" not in stated else stated
+
+
 def _listed(lines: list[str]) -> Iterator[str]:
     yield from map(plain, lines[:_MOST_LISTED])
     if len(lines) > _MOST_LISTED:
@@ -100,6 +117,7 @@ def _listed(lines: list[str]) -> Iterator[str]:
 
 
 def _verdict(outcome: SyncOutcome) -> str:
+    applied = len(_deeds(outcome.applied))
     unread = [
         s.message
         for s in outcome.sources.values()
@@ -111,9 +129,7 @@ def _verdict(outcome: SyncOutcome) -> str:
     commits = ", ".join(plan.revision[:7] for plan in outcome.plans)
     calls = ", ".join(f"{count} {name}" for name, count in Counter(outcome.calls).items())
     text = _VERDICTS[outcome.exit_code] + (f" at {commits}" if commits else "")
-    text += (
-        f": {counted(len(outcome.applied), 'change')} applied" if outcome.applied else ": no change"
-    )
+    text += f": {counted(applied, 'change')} applied" if outcome.applied else ": no change"
     text += f". Broker calls: {calls}." if calls else ", no broker call."
     if suspended:
         text += f" Suspended: {', '.join(suspended)}."

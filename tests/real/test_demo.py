@@ -124,6 +124,8 @@ def test_the_demo_holds_and_getting_started_works_on_what_it_keeps(
 ):
     with Child([brokersync, "demo", "--keep"], tmp_path / "log", cwd=tmp_path, env=environ) as demo:
         wait_for(demo, "$ brokersync run")
+        assert "moved ServiceInstance shop/orders-db from shop/orders\n" in demo.output
+        assert "retained" not in demo.output
         assert "✓ The key has survived the rename." in demo.output
         assert "✓ The server is gone." in demo.output
         for label in ("Kubeconfig", "Repository"):
