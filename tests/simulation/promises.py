@@ -37,7 +37,7 @@ class Promises:
         self.is_restoring = False
         self._made_for = {}  # From an ID to the first object that named it.
         self._named_by = {}  # From an instance ID to the last object that named it.
-        self._sent = {}  # From an ID to the last request that the broker has not answered.
+        self._pruned = set()  # UIDs whose deprovision has gone out under a prune mark.
         self._cluster.on_change = self._after_write
         self._broker.on_call = self._before_call
         self._broker.on_creation = self._after_creation
@@ -120,7 +120,10 @@ class Promises:
         elif is_deleting(obj):
             name = key_of(obj).name.removesuffix("-renamed")
             require(name not in self.precious, "No data is destroyed by accident", key_of(obj))
-            marked = status_of(obj).get("pruneMark", {}).get("uid") == uid_of(obj)
+            if status_of(obj).get("pruneMark", {}).get("uid") == uid_of(obj):
+                self._pruned.add(uid_of(obj))
+            replay = status_of(obj)["journal"]["operation"].get("unanswered")
+            marked = "pruneMark" in status_of(obj) or (replay and uid_of(obj) in self._pruned)
             managed = names.OWNER in annotations_of(obj)
             require(marked or not managed, "Only Git deprovisions what Git manages", key_of(obj))
         else:
