@@ -56,6 +56,8 @@ def command_line() -> Any:
             if (name := parameter.opts[0]).startswith("--"):
                 parameter.envvar = f"BROKERSYNC_{name[2:].replace('-', '_').upper()}"
                 parameter.show_envvar = False
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
     group.epilog = "Every flag has a variable: BROKERSYNC_REPO for --repo, and so on."
     return group
 
