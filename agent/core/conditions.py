@@ -4,7 +4,14 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Final
 
-from agent.model.objects import Json, condition_of, generation_of, holds_condition, status_of
+from agent.model.objects import (
+    Json,
+    condition_of,
+    generation_of,
+    holds_condition,
+    spec_of,
+    status_of,
+)
 from agent.model.standings import Progress, Standing
 from agent.model.steps import Rest, Save
 from agent.model.times import format_time, parse_time
@@ -66,7 +73,9 @@ def conditions_only(obj: Json, standing: Standing, now: datetime) -> Rest | Save
     else:
         fields = condition_fields(obj, standing, now)
         shown = ("conditions", "lastConditionState", "observedGeneration")
-        status = {"journal": {}} | before | {name: fields[name] for name in shown}
+        # A retained instance's journal moves from its spec to its status with the first write.
+        first = spec_of(obj).get("state") or {"journal": {}}
+        status = (before if "journal" in before else first | before) | {k: fields[k] for k in shown}
     return Rest() if standing.quiet or status == before else Save({**obj, "status": status})
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-from agent.core.conditions import conditions_only
+from agent.core.conditions import conditions_only, is_inherited
 from agent.core.context import Context, reading_as_needed
 from agent.core.lifecycle import (
     bindings,
@@ -23,7 +23,7 @@ from agent.core.lifecycle import (
 from agent.core.lifecycle.case import Case, Move
 from agent.core.lifecycle.credentials import secret_key
 from agent.core.lifecycle.settle import Exchange, settle
-from agent.core.lifecycle.status import is_inherited, read_journal, with_status
+from agent.core.lifecycle.status import read_journal, with_status
 from agent.core.ownership import awaits_revert
 from agent.model import names
 from agent.model.journal import Journal

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from agent.core.catalog.offerings import Offering, offering_behind
+from agent.core.conditions import is_inherited
 from agent.core.context import Context
 from agent.core.lifecycle import bindings, instances, outcomes, retention, setbacks, takeover
 from agent.core.lifecycle.binding_ids import ids_of
 from agent.core.lifecycle.case import Case
-from agent.core.lifecycle.status import is_inherited, read_journal, stored_state
+from agent.core.lifecycle.status import read_journal, stored_state
 from agent.model import names
 from agent.model.journal import Delivery, Journal, Operation, Phase, Verb
 from agent.model.objects import Json

@@ -8,7 +8,6 @@ from pydantic.alias_generators import to_camel
 from agent.core import go_json
 from agent.core.catalog.offerings import offering_behind, selector_of
 from agent.core.conditions import condition_fields
-from agent.core.conditions import is_inherited as is_inherited
 from agent.core.lifecycle.case import Case
 from agent.model import kinds
 from agent.model.journal import Journal, Phase
