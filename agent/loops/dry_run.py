@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from agent.core.context import Context
+from agent.core.source.blockages import with_blockages
 from agent.core.source.links import links_around
 from agent.core.source.notes import blind_spots
 from agent.core.source.planner import plan
@@ -66,6 +67,6 @@ class DryRun:
         context = Context(self._cache.store, self._settings, installation, sees_secrets=False)
         source = source_from(stored, self._settings)
         scene = Scene(source, stored, snapshot, context, datetime.now(UTC))
-        planned = plan(scene, found, with_unfinished=True)
+        planned = with_blockages(plan(scene, found, with_unfinished=True), scene.view)
         links, unchecked = links_around(planned, scene.view), tuple(blind_spots(planned, scene))
         return replace(planned, links=links, unchecked=unchecked)

@@ -42,6 +42,7 @@ class Change:
     notes: tuple[str, ...] = ()
     plan_before: Json | None = None  # The ServicePlan objects of an instance.
     plan_after: Json | None = None
+    blocked: bool = False  # What it waits for takes a person.
     unchecked: tuple[str, ...] = ()  # What only the sync itself can find out.
 
 

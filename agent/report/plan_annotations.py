@@ -24,5 +24,5 @@ def _annotation(level: str, entry: Entry) -> str:
         f"{field.path}: {' → '.join(filter(None, (field.before, field.after)))}"
         for field in entry.fields
     )
-    lines = (entry.effect + " (held)" * bool(change.hold), *fields, *entry.remarks)
+    lines = (entry.effect + entry.aside, *fields, *entry.remarks)
     return annotation(level, change.file, change.line, str(change.key), *lines)

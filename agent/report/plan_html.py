@@ -62,7 +62,7 @@ def _graph(review: Review) -> Json:
         label = ", ".join(change.operations) or change.action
         marks[change.key] = {
             "tone": _TONES[entry.sign],
-            "label": label + " (held)" * bool(change.hold),
+            "label": label + entry.aside,
         }
     for entry in review.entries:
         for secret, tone, label in _secret_fates(entry.change):

@@ -27,6 +27,7 @@ def plan_json(review: Review) -> Json:
 def _entry_json(entry: Entry) -> Json:
     return change_json(entry.change) | {
         "destructive": entry.section is Section.DESTRUCTIVE,
+        "blocked": entry.change.blocked,
         "fields": [{"path": field.path, **field.values} for field in entry.fields],
         "bindings": [key.name for key in entry.bindings],
         "secrets": [key.name for key in entry.secrets],

@@ -70,8 +70,7 @@ def _sections(review: Review) -> Iterator[tuple[str, list[str]]]:
 
 
 def _line(entry: Entry) -> str:
-    held = " (held)" if entry.change.hold else ""
-    return f"- {_code(str(entry.change.key))} **{entry.effect}**{held}"
+    return f"- {_code(str(entry.change.key))} **{entry.effect}**{entry.aside}"
 
 
 def _item(entry: Entry) -> str:

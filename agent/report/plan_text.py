@@ -52,7 +52,7 @@ def _entry(entry: Entry) -> Iterator[_Line]:
     yield [
         (f"  {entry.sign} {entry.change.key}", f"bold {colour}"),
         (f"  {entry.effect}", colour),
-        ("  (held)" if entry.change.hold else "", "bold magenta"),
+        (entry.aside, "bold magenta"),
         (f"  {entry.place}" if entry.place else "", "dim"),
     ]
     yield from map(_field, entry.fields)

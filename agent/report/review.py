@@ -51,6 +51,15 @@ class Entry:
         return f"{self.change.file}:{self.change.line}" if self.change.file else ""
 
     @property
+    def pause(self) -> str:
+        """Why the next sync does not carry it out, in a word."""
+        return "held" if self.change.hold else "blocked" if self.change.blocked else ""
+
+    @property
+    def aside(self) -> str:
+        return f" ({self.pause})" if self.pause else ""
+
+    @property
     def effect(self) -> str:
         """The broker calls, and what they mean."""
         calls = ", then ".join(self.change.operations) or f"{self.change.action}, no broker call"

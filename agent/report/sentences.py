@@ -37,11 +37,13 @@ def consequence(change: Change) -> str:
 
 def headline(changes: Sequence[Change], errors: int) -> str:
     """Such as "This deprovisions shop/orders and revokes 2 credentials." """
-    going = _deeds([change for change in changes if not change.hold])
+    going = _deeds([change for change in changes if not (change.hold or change.blocked)])
     held = _deeds([change for change in changes if change.hold])
     sentences = [f"This {going}."] if going else []
     if held:
         sentences.append(f"Held for approval: a change that {held}.")
+    if blocked := _deeds([change for change in changes if change.blocked and not change.hold]):
+        sentences.append(f"Blocked for now: a change that {blocked}.")
     if errors:
         sentences.append(f"{counted(errors, 'error')} must be fixed.")
     return " ".join(sentences) or "No changes."

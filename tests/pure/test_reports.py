@@ -104,10 +104,13 @@ def test_no_changes_is_one_line():
     assert (plan_text(review()), review().exit_code) == ("No changes.", 0)
 
 
-def test_what_is_held_is_told_apart_from_what_happens():
+def test_what_is_held_or_blocked_is_told_apart_from_what_happens():
     held = review(change("delete", "deprovision", db("orders"), hold="1234"))
     assert held.headline == "Held for approval: a change that deprovisions shop/orders."
     assert held.is_destructive
+    blocked = review(change("delete", "deprovision", db("orders"), blocked=True))
+    assert blocked.headline == "Blocked for now: a change that deprovisions shop/orders."
+    assert "its data is destroyed (blocked)" in plan_text(blocked)
 
 
 def test_replacing_credentials_and_retaining_an_instance_destroy_nothing():

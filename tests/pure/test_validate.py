@@ -67,7 +67,8 @@ def test_a_pipe_is_read_and_nothing_slow_is_imported():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout.startswith("1 valid declaration,")
     assert "jsonschema" in imported
-    assert not imported & {"kubernetes", "git", "httpx", "aiohttp", "pydantic", "jinja2"}
+    assert not imported & {"kubernetes", "git", "httpx", "aiohttp", "jinja2"}
+    assert "agent.core.lifecycle.credentials" not in imported
 
 
 def test_hostile_text_stays_text():

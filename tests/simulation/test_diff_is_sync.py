@@ -6,6 +6,8 @@ from collections import defaultdict
 import pytest
 
 from agent.core.lifecycle.status import read_journal
+from agent.core.source.blockages import with_blockages
+from agent.core.store import Store
 from agent.model.objects import key_of
 from tests.simulation.model_broker import CHANGES
 from tests.support.repository_states import next_state
@@ -29,17 +31,22 @@ def calls_by_object(sim):
     return dict(made)
 
 
-@pytest.mark.parametrize("seed", range(40))
+def calls_foretold(sim):
+    changes = with_blockages(sim.diff(), Store(sim.cluster.objects.values())).changes
+    free = [each for each in changes if not (each.hold or each.blocked)]
+    return {each.key: list(map(str, each.operations)) for each in free if each.operations}
+
+
+# The last seeds have changes that are blocked: by a binding that stays, and by its Secret.
+@pytest.mark.parametrize("seed", [*range(30), 73, 80, 236, 263])
 def test_for_random_pairs_of_states_each_object_gets_the_calls_that_the_diff_named(sim, seed):
     rng, state = random.Random(seed), {}
-    for edits in (8, 3, 3, 5):
+    sim.settle()  # Without a catalog, a diff says that it cannot check plans.
+    for edits in (10, 5, 5, 5):
         before, state = state, next_state(rng, state, edits)
         sim.crash()
         sim.repo.commit(state, remove=before)
-        changes = [each for each in sim.diff().changes if not each.hold]
-        foretold = {
-            each.key: list(map(str, each.operations)) for each in changes if each.operations
-        }
+        foretold = calls_foretold(sim)
         sim.restart()
         assert calls_by_object(sim) == foretold, (before, state)
-        assert [each for each in sim.diff().changes if each.operations and not each.hold] == []
+        assert calls_foretold(sim) == {}

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from agent.core.conditions import standing_of
+from agent.core.lifecycle.relatives import family_of
 from agent.core.lifecycle.retention import origin_of
 from agent.core.ownership import applied_of, is_drifted, is_owned_by, owner_of
 from agent.core.source.checks import Checks, check_same_class
@@ -150,6 +151,8 @@ class _Planner:
         return self._completed(change, with_metadata(wanted, generation=generation))
 
     def _earlier_author(self, live: Json, wanted: Json) -> str:
+        if family_of(live) != family_of(wanted):
+            return ""  # It may be waiting for the very instance that this edit names.
         earlier, later = applied_of(live).email, applied_of(wanted).email
         locks = self._scene.context.settings.identity_locking and earlier not in ("", later)
         unfinished = (

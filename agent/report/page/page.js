@@ -1,5 +1,6 @@
 "use strict";
 
+const ENTRIES_AT_ONCE = 100;
 const FAMILIES_AT_ONCE = 30;
 const [WIDTH, HEIGHT, COLUMN, ROW, TOP] = [214, 34, 261, 40, 22];
 const HEADINGS = ["Broker", "Instance", "Binding", "Secret"];
@@ -29,15 +30,26 @@ function filter() {
     );
   }
   for (const section of document.querySelectorAll(".entries")) {
-    section.hidden = !section.querySelector("article:not([hidden])");
+    list(section, section.matches(".destructive") ? Infinity : ENTRIES_AT_ONCE);
   }
   const shown = nodes.filter((node) => node.article && !node.article.hidden);
   const unseen = document.querySelectorAll(".destructive article[hidden]").length;
   byId("shown").textContent =
-    `${shown.length} of ${articles.length} shown` + (unseen ? `, ${unseen} destructive hidden` : "");
+    `${shown.length} of ${articles.length} match` + (unseen ? `, ${unseen} destructive hidden` : "");
   families = [...new Set(shown.flatMap(headOf))];
   drawn = FAMILIES_AT_ONCE;
   draw();
+}
+
+function list(section, most) {
+  const matching = section.querySelectorAll("article:not([hidden])");
+  matching.forEach((article, place) => article.classList.toggle("listed", place < most));
+  section.hidden = matching.length === 0;
+  Object.assign(section.querySelector("button"), {
+    hidden: matching.length <= most,
+    textContent: `List more (${matching.length - most} left)`,
+    onclick: () => list(section, most * 4),
+  });
 }
 
 // Gives each node a row, level with the first of those that hang from it.
