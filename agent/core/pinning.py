@@ -1,7 +1,8 @@
 """Which ID a declaration should be pinned to, and what it looks like once it is."""
 
+from agent.core.conditions import is_inherited
 from agent.core.lifecycle.binding_ids import ids_of
-from agent.core.lifecycle.status import is_inherited, read_journal
+from agent.core.lifecycle.status import read_journal
 from agent.model import names
 from agent.model.objects import (
     Json,

@@ -34,23 +34,20 @@ def find_holds(
     scene: Scene, survey: Survey, arrivals: Arrivals, removals: Mapping[Key, Change]
 ) -> list[Hold]:
     """Each removal is in one hold at most. Once held, it stays so until approved or reverted."""
-    leaving = {key: change.before for key, change in removals.items() if change.before}
-    gone = {key_of(obj): obj for obj in gone_under_a_rename(scene, survey, arrivals)}
-    earlier = stored_holds(scene.stored, (gone | leaving).values())
+    gone = gone_under_a_rename(scene, survey, arrivals)
+    leaving = [*gone, *(change.before for change in removals.values() if change.before)]
+    earlier = stored_holds(scene.stored, leaving)
     holds = [hold for hold in earlier if hold.approved]
     cleared = {key for hold in holds for key, _ in hold.leaving}
-    free = {
-        k: obj for k, obj in (gone | leaving).items() if not (k in cleared or is_condemned(obj))
-    }
-    doomed = {
-        k: free[k] for k, c in removals.items() if k in free and Verb.DEPROVISION in c.operations
-    }
+    cleared.update(key_of(obj) for obj in leaving if is_condemned(obj))
+    free = {key_of(obj): obj for obj in leaving if key_of(obj) not in cleared}
+    doomed = {key for key, each in removals.items() if Verb.DEPROVISION in each.operations}
     # What cannot be noticed a second time comes before the one hold that a setting can lift.
     suspected = {
         HoldReason.PROBABLE_RENAME: suspicions.probable_rename(scene, free.values(), arrivals),
         HoldReason.CHANGED_SOURCE: suspicions.changed_source(scene, free, _turned_up(scene, free)),
         HoldReason.EMPTY_SOURCE: suspicions.empty_source(scene, free),
-        HoldReason.MASS_DELETION: suspicions.mass_deletion(scene, doomed, survey.owned),
+        HoldReason.MASS_DELETION: suspicions.mass_deletion(scene, doomed - cleared, survey.owned),
     }
     if scene.source.allow_empty:
         del suspected[HoldReason.EMPTY_SOURCE]
@@ -83,12 +80,10 @@ def gone_under_a_rename(scene: Scene, survey: Survey, arrivals: Arrivals) -> lis
     ]
     recent = {key for hold in stored_holds(scene.stored, records) for key, _ in hold.leaving}
     recent |= scene.snapshot.dropped
-    gone = [obj for obj in records if key_of(obj) in recent] + [
-        obj
-        for obj in survey.leaving
-        if is_deleting(obj)
-        and "pruneMark" not in status_of(obj)
-        and key_of(obj) not in arrivals.moves
+    unmoved = (obj for obj in survey.leaving if key_of(obj) not in arrivals.moves)
+    gone = [
+        *(obj for obj in records if key_of(obj) in recent),
+        *(obj for obj in unmoved if is_deleting(obj) and "pruneMark" not in status_of(obj)),
     ]
     return suspicions.perhaps_renamed(scene, gone, arrivals)
 
@@ -142,7 +137,7 @@ def _read_hold(stored: Json, among: Collection[Json] | None) -> Hold:
     approved, members = stored["approved"], _split(stored["members"])
     leaving = [(parse_key(name), uid) for name, uid in stored["leaving"].items()]
     if among is not None:
-        candidates = ((key_of(obj), uid_of(obj)) for obj in among)
+        candidates = {(key_of(obj), uid_of(obj)) for obj in among}
         leaving = [each for each in candidates if _membership(*each, approved) in members]
     return Hold(
         stored["id"],

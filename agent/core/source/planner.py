@@ -85,7 +85,9 @@ def _without_probable_renames(
     waiting = probable_rename(scene, leaving, arrivals).arriving
     waits_for = "the source to be readable, since it may be a rename"
     return [
-        replace(change, writes=(), waits_for=waits_for) if _family(change) in waiting else change
+        replace(change, writes=(), waits_for=waits_for, blocked=True)
+        if _family(change) in waiting
+        else change
         for change in arrivals.changes.values()
     ]
 

@@ -1,7 +1,7 @@
 """The ways in which a set of removals can look like an accident."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ def perhaps_renamed(scene: Scene, gone: Collection[Json], arrivals: Arrivals) ->
 
 def former_self(key: Key, record: Json, scene: Scene) -> Json:
     """As much of the instance that a record once was as it takes to recognise a rename."""
-    spec = {}
+    spec: Json = {}
     with suppress(Obstacle):
         if accepted := read_journal(record).accepted:
             scope = scope_of(accepted.broker.namespace)
@@ -121,7 +121,7 @@ def empty_source(scene: Scene, leaving: Collection[Key]) -> Suspicion:
     return Suspicion(leaving, f"The source declares nothing, but still manages {_some(leaving)}")
 
 
-def mass_deletion(scene: Scene, doomed: Mapping[Key, Json], owned: list[Json]) -> Suspicion:
+def mass_deletion(scene: Scene, doomed: Collection[Key], owned: list[Json]) -> Suspicion:
     limit = scene.source.max_deprovisions
     if len(doomed) > limit:
         cause = f"{counted(len(doomed), 'instance')} would be deprovisioned; the limit is {limit}"
