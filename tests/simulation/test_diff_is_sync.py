@@ -10,6 +10,7 @@ from agent.core.source.blockages import with_blockages
 from agent.core.store import Store
 from agent.model.objects import key_of
 from tests.simulation.model_broker import CHANGES
+from tests.support.manifests import binding, instance
 from tests.support.repository_states import next_state
 
 
@@ -37,8 +38,8 @@ def calls_foretold(sim):
     return {each.key: list(map(str, each.operations)) for each in free if each.operations}
 
 
-# The last seeds have changes that are blocked: by a binding that stays, and by its Secret.
-@pytest.mark.parametrize("seed", [*range(30), 73, 80, 236, 263])
+# The last seeds have changes that are blocked: by a binding, a Secret or a broken file.
+@pytest.mark.parametrize("seed", [*range(60), 73, 80, 236, 263, 395])
 def test_for_random_pairs_of_states_each_object_gets_the_calls_that_the_diff_named(sim, seed):
     rng, state = random.Random(seed), {}
     sim.settle()  # Without a catalog, a diff says that it cannot check plans.
@@ -50,3 +51,17 @@ def test_for_random_pairs_of_states_each_object_gets_the_calls_that_the_diff_nam
         sim.restart()
         assert calls_by_object(sim) == foretold, (before, state)
         assert calls_foretold(sim) == {}
+
+
+@pytest.mark.parametrize(
+    ("kind", "calls"), [("ServiceBinding", [["unbind", "bind"]]), ("ServiceInstance", [])]
+)
+def test_after_a_deletion_by_hand_the_diff_names_the_calls_that_bring_it_back(sim, kind, calls):
+    sim.repo.commit(instance("orders"), binding("orders"))
+    sim.settle()
+    sim.crash()
+    sim.cluster.delete(sim.cluster.get(kind, "orders"))
+    foretold = calls_foretold(sim)
+    sim.restart()
+    assert calls_by_object(sim) == foretold
+    assert list(foretold.values()) == calls

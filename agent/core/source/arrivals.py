@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from agent.core.conditions import standing_of
+from agent.core.lifecycle.forecast import forecast_removal, is_let_go
 from agent.core.lifecycle.relatives import family_of
 from agent.core.lifecycle.retention import origin_of
 from agent.core.ownership import applied_of, is_drifted, is_owned_by, owner_of
@@ -36,6 +37,7 @@ from agent.model.steps import Save, Write
 
 __all__ = ["Arrivals", "in_order", "plan_arrivals"]
 
+_WITH_CALLS = (kinds.INSTANCE.name, kinds.BINDING.name)
 _ORDER = {kind.name: place for place, kind in enumerate(kinds.DECLARABLE_KINDS)}
 
 
@@ -126,7 +128,11 @@ class _Planner:
             return self._edit(declaration, live)
         stays = live["kind"] == kinds.INSTANCE.name and _is_not_being_deprovisioned(live)
         successor = self._new(declaration, live if stays else None)
-        return replace(successor, writes=(), waits_for="the old object to be deleted")
+        context, now = self._scene.context, self._scene.now
+        kept = stays or live["kind"] not in _WITH_CALLS or is_let_go(live, context, now)
+        calls = (*(() if kept else forecast_removal(live, context, now)), *successor.operations)
+        waits_for = "the old object to be deleted"
+        return replace(successor, operations=calls, writes=(), waits_for=waits_for)
 
     def _edit(self, declaration: Declaration, live: Json) -> Change | None:
         wanted = self._wanted(declaration, live)
