@@ -33,7 +33,7 @@ def pin(
         return {key_of(obj): obj for found, _ in listed for obj in found}
 
     reading = read_paths(paths, default_namespace)
-    result = pin_files(reading, targets.on_cluster(where, objects), default_namespace)
+    result = pin_files(paths, reading, targets.on_cluster(where, objects), default_namespace)
     say(
         *(f"{each.file}:{each.line}: pinned {each.key} to {id_}" for each, id_ in result.written),
         *map(problem_text, result.problems),

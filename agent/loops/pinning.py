@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,13 +23,18 @@ class Pinning:
     problems: list[Problem] = field(default_factory=list)
 
 
-def pin_files(reading: Reading, live: Mapping[Key, Json], default_namespace: str) -> Pinning:
+def pin_files(
+    roots: Sequence[Path], reading: Reading, live: Mapping[Key, Json], default_namespace: str
+) -> Pinning:
+    """`reading` is that of `roots`."""
     result = Pinning(problems=[p for p in reading.problems if p.severity is Severity.ERROR])
     files: dict[str, list[tuple[Declaration, str]]] = {}
     for declaration, id_ in _unpinned(reading, live, result):
         files.setdefault(declaration.file, []).append((declaration, id_))
     for name, pins in files.items():
-        if obstacle := _pin_file(Path(name), pins, default_namespace):
+        inside = any(Path(name).resolve().is_relative_to(root.resolve()) for root in roots)
+        shared = "its file is outside the path, where other clusters may read it too"
+        if obstacle := _pin_file(Path(name), pins, default_namespace) if inside else shared:
             for declaration, id_ in pins:
                 advice = f'set `spec.externalID: {id_}` and `{names.ADOPT}: "true"` yourself'
                 message = f"{declaration.key} is not pinned, since {obstacle}"

@@ -112,7 +112,7 @@ def provisioned(key, id_=ID):
 
 def pin(path, live=provisioned):
     reading = read_paths([path])
-    return pin_files(reading, {key: live(key) for key in reading.declarations}, "default")
+    return pin_files([path], reading, {key: live(key) for key in reading.declarations}, "default")
 
 
 @pytest.fixture
@@ -181,6 +181,14 @@ def test_what_is_not_provisioned_is_not_pinned(file, live):
     file.write_text(before(LIST))
     [problem] = pin(file, live).problems
     assert "is not pinned" in problem.message and file.read_text() == before(LIST)
+
+
+def test_a_file_that_is_linked_from_outside_the_path_is_left_alone(file, tmp_path):
+    file.write_text(before(LIST))
+    (prod := tmp_path / "prod").mkdir()
+    (prod / "services.yaml").symlink_to("../services.yaml")
+    [problem] = pin(prod).problems
+    assert "outside the path" in problem.message and file.read_text() == before(LIST)
 
 
 def test_another_clusters_id_never_overwrites_a_pin(file):

@@ -44,7 +44,7 @@ def _step(review):
     """Equal for a write and its repetition after a crash."""
     obj = review["object"] or review["oldObject"]
     metadata, status = obj["metadata"], obj.get("status", {})
-    ids = metadata.get("annotations", {}).get(names.BINDING_IDS)
+    ids = tuple(json.loads(metadata.get("annotations", {}).get(names.BINDING_IDS, "{}")))
     progress = (status.get("currentOperation"), status.get("lastConditionState"))
     marks = (ids, "pruneMark" in status, "finalizers" in metadata)
     return (

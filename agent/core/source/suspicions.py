@@ -90,7 +90,7 @@ def _places(obj: Json, *, anywhere: bool) -> set[tuple[str, ...]]:
 
 def changed_source(scene: Scene, leaving: Collection[Key], unexplained: list[Key]) -> Suspicion:
     if how := _how_it_changed(scene):
-        return Suspicion(leaving, f"The deletions came with {how}")
+        return Suspicion([*leaving], f"The deletions came with {how}")
     if unexplained:
         cause = "Objects that Git does not declare turned up without a commit, as after a restore"
         return Suspicion(unexplained, cause)
@@ -118,7 +118,7 @@ def _how_it_changed(scene: Scene) -> str:
 def empty_source(scene: Scene, leaving: Collection[Key]) -> Suspicion:
     if scene.reading.declarations or scene.reading.frozen:
         return Suspicion()
-    return Suspicion(leaving, f"The source declares nothing, but still manages {_some(leaving)}")
+    return Suspicion([*leaving], f"The source declares nothing, but still manages {_some(leaving)}")
 
 
 def mass_deletion(scene: Scene, doomed: Collection[Key], owned: list[Json]) -> Suspicion:
