@@ -46,24 +46,26 @@ def test_a_standby_passes_webhooks_on_and_finishes_what_a_killed_leader_began(wo
 def test_a_frozen_leader_wakes_as_a_standby_and_takes_over_again_on_sigterm(world, replicas):
     leader, standby = replicas
     world.broker.hold("provision")
+    gate = world.broker.gate("poll", after=True)
     push_through(leader, world, instance("orders", "slow"), binding("orders"))
-    eventually(lambda: world.broker.calls.of("poll"))
+    gate.wait()
     leader.process.signal(signal.SIGSTOP)
+    gate.release()
     eventually(lambda: standby.logged("running"))
     world.broker.release()
     world.wait_until_ready("ServiceBinding", "orders")
     calls = len(world.broker.calls)
 
-    leader.process.signal(signal.SIGCONT)  # Its next poll is long overdue.
+    leader.process.signal(signal.SIGCONT)  # It reads "in progress", and would poll again.
     eventually(lambda: leader.logged("waiting for the Lease"))
     assert len(world.broker.calls) == calls
     assert (leader.metric("leader"), leader.get("/healthz").status_code) == (0, 200)
 
-    def holder():
+    def lease():
         return world.cluster.get("Lease", "brokersync", world.agent.namespace)["spec"]
 
-    successor = holder()["holderIdentity"]
+    successor = lease()["holderIdentity"]
     assert standby.process.terminate() == 0
-    assert holder().get("holderIdentity") != successor  # Released, and not left to expire.
+    assert lease().get("holderIdentity") != successor  # Released, and not left to expire.
     world.wait_until_synced(push_through(leader, world, instance("carts")))
     assert world.broker.operations() == ["provision", "bind", "provision"]

@@ -221,6 +221,12 @@ def test_the_charts_deployment_does_the_main_job_and_outlives_its_token(site):
     eventually(lambda: cluster.http.get("/api", headers=old).status_code == 401)
     world.wait_until_synced(site.hosted.push({"README.md": "Edited\n"}))
 
+    cluster.kubectl("apply", "--server-side", "--force-conflicts", "-f", DEPLOY / "chart/crds")
+    upgrade = ("upgrade", "brokersync", DEPLOY / "chart", "--reset-then-reuse-values")
+    site.helm(*upgrade, image={"tag": "next"})
+    upgraded = site.template("deployment")["spec"]["containers"]
+    assert upgraded == [container | {"image": "brokersync:next"}]
+
     site.helm("uninstall", "brokersync")
     site.assert_only_the_agent_is_gone()
 
