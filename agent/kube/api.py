@@ -45,6 +45,14 @@ class Api(Protocol):
     async def delete(self, obj: Json) -> Json | None:
         """Deletes exactly this version. Returns the object if finalizers keep it."""
 
+    async def request(
+        self, method: str, path: str, body: Any = None, *, accept: str = "", media_type: str = ""
+    ) -> Json:
+        """For discovery and for supporting resources, as is `events`."""
+
+    def events(self, kind: Kind, query: Json) -> AsyncIterator[tuple[str, Json]]:
+        """A watch whose objects are as the server sends them."""
+
 
 class KubeApi:
     def __init__(self, connection: Connection, concurrency: int = 32) -> None:
@@ -63,26 +71,29 @@ class KubeApi:
     async def list(self, kind: Kind) -> tuple[list[Json], str]:
         accept = _METADATA.format("List") if kind is kinds.SECRET else ""
         items: list[Json] = []
-        query: Json = {"limit": _PAGE}
-        while True:
-            page = await self.request("GET", f"{path_of(kind)}?{urlencode(query)}", accept=accept)
+        async for page in pages(self, kind, {}, accept):
             items += (_watched(item, kind) for item in page["items"] or ())
-            if not page["metadata"].get("continue"):
-                return items, page["metadata"]["resourceVersion"]
-            query["continue"] = page["metadata"]["continue"]
+        return items, version_of(page)
 
     async def watch(self, kind: Kind, version: str) -> AsyncIterator[tuple[str, Json]]:
-        seconds = random.randint(*_WATCH_SECONDS)
-        query = f"watch=1&allowWatchBookmarks=1&resourceVersion={version}&timeoutSeconds={seconds}"
         accept = _METADATA.format("") if kind is kinds.SECRET else ""
-        response = await self._open("GET", f"{path_of(kind)}?{query}", None, accept, seconds + 5)
+        async for event, obj in self.events(kind, {"resourceVersion": version}, accept):
+            yield event, _watched(obj, kind)
+
+    async def events(
+        self, kind: Kind, query: Json, accept: str = ""
+    ) -> AsyncIterator[tuple[str, Json]]:
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = {"watch": 1, "allowWatchBookmarks": 1, **query, "timeoutSeconds": seconds}
+        path = f"{path_of(kind)}?{urlencode(query)}"
+        response = await self._open("GET", path, None, accept, seconds + 5)
         with self._translating():
             async with response:
                 async for line in _lines(response):
                     event = json.loads(line)
                     if event["type"] == "ERROR":  # An expiry arrives inside a 200 stream.
                         raise StaleError(event["object"].get("message", "The watch ended"))
-                    yield event["type"], _watched(event["object"], kind)
+                    yield event["type"], event["object"]
 
     async def write(self, obj: Json) -> Json:
         kind, (_, namespace, name) = kinds.KINDS[obj["kind"]], key_of(obj)
@@ -175,6 +186,16 @@ class KubeApi:
                 f"Cannot reach the cluster at {self._connection.host} ({cause}). "
                 "Check that it is running, and --kubeconfig and --context."
             ) from error
+
+
+async def pages(api: Api, kind: Kind, query: Json, accept: str = "") -> AsyncIterator[Json]:
+    query = {"limit": _PAGE, **query}
+    while True:
+        page = await api.request("GET", f"{path_of(kind)}?{urlencode(query)}", accept=accept)
+        yield page
+        if not page["metadata"].get("continue"):
+            return
+        query["continue"] = page["metadata"]["continue"]
 
 
 def path_of(kind: Kind, namespace: str = "", name: str = "") -> str:

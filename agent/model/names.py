@@ -26,6 +26,7 @@ CONTEXT_ANNOTATIONS: Final = PREFIX + "context-annotations"
 # Set by the administrator on a tenant's Namespace.
 GRANT_NAMESPACES: Final = PREFIX + "grant-namespaces"
 GRANT_PLANS: Final = PREFIX + "grant-plans"
+GRANT_KINDS: Final = PREFIX + "grant-kinds"
 GRANT_IDS: Final = PREFIX + "grant-ids"
 
 # Set by commands.

@@ -10,6 +10,7 @@ from agent.model.journal import Verb
 from agent.model.objects import Json, Key
 from agent.model.standings import Progress, Standing
 from agent.model.steps import Delete, Save, Write
+from agent.model.supporting import SupportingWrite
 
 
 class Action(StrEnum):
@@ -34,7 +35,7 @@ class Change:
     before: Json | None = None
     after: Json | None = None
     # What can be written now, in order. A new object gets its ID as it is created.
-    writes: tuple[Write | Save | Delete, ...] = ()
+    writes: tuple[Write | Save | Delete | SupportingWrite, ...] = ()
     waits_for: str = ""
     until: datetime | None = None
     hold: str = ""  # The ID of the hold that stops it.

@@ -47,6 +47,7 @@ class Source:
     secret: str = ""
     verify_secret: str = ""
     feedback: Feedback | None = None
+    also_kinds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,7 @@ class Trust:
     plans: tuple[str, ...] = ()
     names_ids: bool = False
     hosts: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
 
     def reaches(self, key: Key) -> bool:
         allowed = (self.source.namespace, *self.namespaces)
@@ -87,4 +88,5 @@ def trust_in(source: Key, view: View, settings: Settings) -> Trust:
         plans=listed(names.GRANT_PLANS, "*"),
         names_ids=grants.get(names.GRANT_IDS) == "true",
         hosts=settings.allowed_hosts,
+        kinds=listed(names.GRANT_KINDS),
     )

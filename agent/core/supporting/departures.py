@@ -1,0 +1,79 @@
+"""What becomes of each supporting resource that is no longer declared, once the guards have run."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from agent.core.source.scene import Scene
+from agent.core.supporting.arrivals import rank
+from agent.core.supporting.comparison import outline
+from agent.core.supporting.needs import Needs
+from agent.core.supporting.sighting import Live, Sighting, is_never_pruned
+from agent.model.declarations import Problem, Severity
+from agent.model.errors import PermanentError
+from agent.model.objects import Key, is_deleting, status_of
+from agent.model.plans import Action, Change, Plan
+from agent.model.supporting import Disown, Prune
+
+
+class Departures:
+    def __init__(self, scene: Scene, sighting: Sighting, guarded: Plan) -> None:
+        self.changes: list[Change] = []
+        self.problems: list[Problem] = []
+        self._scene, self._sighting = scene, sighting
+        self._fates = {change.key: change for change in guarded.changes}
+        self._held = {k.namespace: hold.id for hold in guarded.open_holds for k, _ in hold.leaving}
+        undeclared = sighting.undeclared() if guarded.complete else {}
+        for key in sorted(undeclared, key=rank, reverse=True):
+            if change := self._change(key, undeclared[key]):
+                self._add(change)
+
+    def _change(self, key: Key, live: Live) -> Change | None:
+        if is_never_pruned(live.obj):
+            if self._held:
+                return None
+            notes = ("It is never pruned: it stays, and this source stops managing it.",)
+            writes = (Disown(*live),)
+            return Change(key, Action.UPDATE, before=outline(live.obj), writes=writes, notes=notes)
+        change = self._fates.get(key)
+        if change is None or change.hold:
+            return change
+        if change.action is Action.HAND_OVER:
+            return replace(change, writes=(Disown(*live),))
+        users = sorted(self._needs.users_of(live.obj))
+        if staying := [user for user in users if not self._is_going(user)]:
+            message = f"{key} is kept for {staying[0]}" + " and others" * (len(staying) > 1)
+            self._report(change, message, Severity.WARNING)
+            return None
+        # There is no telling what else in its namespace a held object relies on.
+        holds = [self._fates[user].hold for user in users if user in self._fates]
+        if hold := next(filter(None, (*holds, self._held.get(key.namespace))), ""):
+            return replace(change, writes=(), hold=hold)
+        if users:
+            return replace(change, writes=(), waits_for=f"{users[0]} to go")
+        return replace(change, writes=(Prune(*live),))
+
+    def _add(self, change: Change) -> None:
+        sighting, key = self._sighting, change.key
+        failure = sighting.failures.get(key) or sighting.unlisted.get(key.kind)
+        if not (failure and change.writes):
+            self.changes.append(change)
+        elif isinstance(failure, PermanentError):
+            self._report(change, f"{key} cannot be removed: {failure}", Severity.ERROR)
+        else:
+            waits_for, until = f"another try ({failure})", sighting.retry_at
+            self.changes.append(replace(change, writes=(), waits_for=waits_for, until=until))
+
+    def _is_going(self, user: Key) -> bool:
+        if fate := self._fates.get(user):
+            return fate.action is Action.DELETE or bool(fate.hold)
+        obj = self._scene.view.get(user)
+        return bool(
+            obj and is_deleting(obj) and "retain" not in status_of(obj).get("pruneMark", ())
+        )
+
+    @cached_property
+    def _needs(self) -> Needs:
+        return Needs(self._scene)
+
+    def _report(self, change: Change, message: str, severity: Severity) -> None:
+        self.problems.append(Problem(severity, change.file, change.line, message, key=change.key))

@@ -1,0 +1,79 @@
+"""Which Secrets must stay, and for whom."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from agent.core import indexes
+from agent.core.catalog.endpoints import auth_secret_key
+from agent.core.lifecycle.parameters import sources_of
+from agent.core.lifecycle.retention import origin_of
+from agent.core.lifecycle.status import read_journal
+from agent.core.source.scene import Scene
+from agent.core.source.spec import source_from
+from agent.model import kinds
+from agent.model.errors import PermanentError
+from agent.model.objects import Json, Key, is_released, key_of, spec_of, uid_of
+from agent.model.standings import Obstacle
+
+
+class Needs:
+    """Of everything in the cluster, whoever manages it, and of all that is about to be there."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._users = defaultdict[Key, set[Key]](set)
+        self._through_owners = defaultdict[str, set[Key]](set)
+        holders = (*kinds.DECLARABLE_KINDS, kinds.RETAINED, kinds.SOURCE)
+        live = (obj for kind in holders for obj in scene.view.find(indexes.of_kind(kind)))
+        declared = (each.body for each in scene.reading.declarations.values())
+        for obj in (*live, *declared):
+            for secret in () if is_released(obj) else _secrets_of(obj, scene):
+                self._users[secret].add(key_of(obj))
+        for key, users in self._users.items():
+            for owner in (scene.view.get(key) or {}).get("metadata", {}).get("ownerReferences", ()):
+                self._through_owners[owner["uid"]] |= users
+
+    def users_of(self, obj: Json) -> set[Key]:
+        """Those that need this Secret, or a Secret that would be collected with this object."""
+        key, users = key_of(obj), set(self._through_owners.get(uid_of(obj), ()))
+        if key.kind.endswith(kinds.SECRET.name):  # A SealedSecret or an ExternalSecret too.
+            for name in (key.name, _target_of(obj)):
+                users |= self._users.get(Key(kinds.SECRET.name, key.namespace, name), set())
+        return users
+
+
+def _target_of(external_secret: Json) -> str:
+    with suppress(LookupError, TypeError):
+        return str(external_secret["spec"]["target"]["name"])
+    return ""
+
+
+def _secrets_of(obj: Json, scene: Scene) -> Iterator[Key]:
+    kind, namespace, _ = key_of(obj)
+    if kinds.KINDS[kind] in kinds.BROKERS:
+        yield from filter(None, [auth_secret_key(obj)])
+        return
+    if kind == kinds.RETAINED.name:
+        namespace = origin_of(obj).get("namespace", "")
+    found = _read_by_source(obj, scene) if kind == kinds.SOURCE.name else _read_for_calls(obj)
+    yield from (Key(kinds.SECRET.name, namespace, name) for name in found if name)
+
+
+def _read_by_source(stored: Json, scene: Scene) -> Iterator[str]:
+    with suppress(PermanentError):
+        source = source_from(stored, scene.context.settings)
+        yield from (source.secret, source.verify_secret)
+        yield source.feedback.secret if source.feedback else ""
+
+
+def _read_for_calls(obj: Json) -> Iterator[str]:
+    """A request in the journal may be sent again, whatever the spec says by now."""
+    sources = list(sources_of(spec_of(obj)))
+    transforms = list(spec_of(obj).get("secretTransforms") or ())
+    with suppress(Obstacle):
+        for request in read_journal(obj).requests:
+            sources += request.parameters_from
+            transforms += request.transforms
+    yield from (name for name, _ in sources)
+    for transform in transforms:
+        yield ((transform.get("addKeysFrom") or {}).get("secretRef") or {}).get("name", "")

@@ -1,0 +1,56 @@
+"""What one plan knows of a source's supporting resources."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from agent.core.ownership import is_owned_by
+from agent.core.source.survey import Survey
+from agent.core.source.trust import Trust
+from agent.core.supporting.comparison import outline
+from agent.core.supporting.documents import CRD, Documents
+from agent.core.supporting.naming import full_key
+from agent.model import kinds, names
+from agent.model.errors import BrokersyncError
+from agent.model.kinds import Kind
+from agent.model.objects import Json, Key, annotations_of, is_deleting
+from agent.model.supporting import Apply
+
+
+class Live(NamedTuple):
+    kind: Kind
+    obj: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    trust: Trust
+    documents: Documents
+    live: Mapping[Key, Live] = field(default_factory=dict)  # Labelled as the source's, or declared.
+    failures: Mapping[Key, BrokersyncError] = field(default_factory=dict)  # To read or to write.
+    unlisted: Mapping[str, BrokersyncError] = field(default_factory=dict)  # By kind.
+    # The last apply to each object, with the version that it gave.
+    applied: Mapping[Key, Apply] = field(default_factory=dict)
+    retry_at: datetime | None = None
+
+    def undeclared(self) -> dict[Key, Live]:
+        return {
+            key: each
+            for key, each in sorted(self.live.items())
+            if is_owned_by(each.obj, self.trust.source)
+            and self.trust.reaches(key)
+            and not (self.documents.may_declare(key) or is_deleting(each.obj))
+        }
+
+
+def is_never_pruned(obj: Json) -> bool:
+    policy = annotations_of(obj).get(names.DELETION_POLICY, "delete")
+    return full_key(obj).kind in (kinds.NAMESPACE.name, CRD) or policy != "delete"
+
+
+def with_removals(survey: Survey, sighting: Sighting | None) -> Survey:
+    """So that they pass the same guards as all else that leaves, and join the same holds."""
+    undeclared = sighting.undeclared().values() if sighting else ()
+    leaving = [outline(obj) for _, obj in undeclared if not is_never_pruned(obj)]
+    return replace(survey, leaving=survey.leaving + leaving)

@@ -1,0 +1,110 @@
+"""Objects of any kind: reading and writing one, and following those that carry a label."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Final
+
+from agent.kube.api import Api, pages, path_of
+from agent.model import names
+from agent.model.errors import BrokersyncError, StaleError, TransientError
+from agent.model.kinds import Kind
+from agent.model.objects import Json, Key, key_of, uid_of, version_of, with_metadata
+from agent.model.supporting import FIELD_MANAGER, Apply, Disown, Prune, SupportingWrite
+
+_PAUSE: Final = 1  # Seconds, before a watch that has failed asks for another list.
+
+
+async def read(api: Api, kind: Kind, key: Key) -> Json | None:
+    try:
+        return await api.request("GET", path_of(kind, key.namespace, key.name))
+    except StaleError:
+        return None
+
+
+async def perform(api: Api, write: SupportingWrite) -> Json | None:
+    """Returns the object as it is afterwards, unless it was deleted."""
+    obj = write.obj
+    path = path_of(write.kind, *key_of(obj)[1:])
+    match write:
+        case Apply(version=version):
+            path += f"?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Strict"
+            body = with_metadata(obj, resourceVersion=version) if version else obj
+            return await api.request("PATCH", path, body, media_type="application/apply-patch+yaml")
+        case Disown():
+            metadata = {
+                "resourceVersion": version_of(obj),
+                "labels": {names.SOURCE_LABEL: None},
+                "annotations": {names.OWNER: None, names.APPLIED: None},
+            }
+            patch = {"metadata": metadata}
+            return await api.request(
+                "PATCH", path, patch, media_type="application/merge-patch+json"
+            )
+        case Prune():
+            exactly = {"uid": uid_of(obj), "resourceVersion": version_of(obj)}
+            options = {"preconditions": exactly, "propagationPolicy": "Background"}
+            await api.request("DELETE", path, options)
+            return None
+
+
+class Labelled:
+    """The objects of one kind that carry a source's label. After a failure, the last known."""
+
+    def __init__(self, api: Api, kind: Kind, label: str) -> None:
+        self.kind = kind
+        self.objects: dict[Key, Json] = {}
+        self._api, self._query = api, {"labelSelector": f"{names.SOURCE_LABEL}={label}"}
+        self._watch: asyncio.Task[None] | None = None
+
+    async def update(self, on_change: Callable[[], None] | None) -> None:
+        """Lists, unless a watch keeps it current. With `on_change`, it watches from then on."""
+        if self._watch and not self._watch.done():
+            return
+        header, objects = {"apiVersion": self.kind.api_version, "kind": self.kind.name}, []
+        async for page in pages(self._api, self.kind, self._query):
+            objects += [item | header for item in page["items"] or ()]
+        self.objects = {key_of(obj): obj for obj in objects}
+        if on_change:
+            self._watch = asyncio.create_task(self._follow(version_of(page), on_change))
+
+    def forget(self, obj: Json) -> None:
+        self.objects.pop(key_of(obj), None)
+
+    def close(self) -> None:
+        """The next update lists again."""
+        if self._watch:
+            self._watch.cancel()
+        self._watch = None
+
+    async def _follow(self, version: str, on_change: Callable[[], None]) -> None:
+        try:
+            while True:
+                query = self._query | {"resourceVersion": version}
+                async for event, obj in self._api.events(self.kind, query):
+                    version = version_of(obj)
+                    if event != "BOOKMARK" and self.observe(obj, gone=event == "DELETED"):
+                        on_change()
+        except BrokersyncError as error:
+            if isinstance(error, TransientError):
+                await asyncio.sleep(_PAUSE)
+                on_change()
+
+    def observe(self, obj: Json, *, gone: bool = False) -> bool:
+        """Whether it is news. A change of status alone is none."""
+        known = self.objects.get(key_of(obj))
+        if known and _is_older(obj, known):
+            return False
+        if gone:
+            self.forget(obj)
+            return known is not None
+        self.objects[key_of(obj)] = obj
+        return known is None or _essence(known) != _essence(obj)
+
+
+def _is_older(obj: Json, other: Json) -> bool:
+    ours, theirs = version_of(obj), version_of(other)
+    return ours.isdecimal() and theirs.isdecimal() and int(ours) < int(theirs)
+
+
+def _essence(obj: Json) -> Json:
+    return with_metadata(obj, resourceVersion="", managedFields=None) | {"status": None}
