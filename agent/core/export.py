@@ -6,9 +6,10 @@ from typing import Any, Final
 
 import yaml
 
+from agent.core.conditions import is_inherited
 from agent.core.digests import digest
 from agent.core.lifecycle.binding_ids import ids_of
-from agent.core.lifecycle.status import is_inherited, read_journal
+from agent.core.lifecycle.status import read_journal
 from agent.core.lifecycle.takeover import was_confirmed
 from agent.core.ownership import managed_spec
 from agent.core.read.metadata import drop_what_tools_wrote
