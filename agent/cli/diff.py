@@ -55,6 +55,8 @@ def diff(
     markdown_limit: Annotated[
         int, flag("The most bytes of Markdown. By default GitHub's for a comment.", min=2000)
     ] = 65_536,
+    # So that one set of flags serves `diff` and `sync`.
+    no_leader_elect: Annotated[bool, flag("Ignored.", "--no-leader-elect", hidden=True)] = False,
 ) -> None:
     """Show what a sync would do. Exits 0 for no change, 1 for changes, 2 on an error."""
     from agent import app

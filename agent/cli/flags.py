@@ -59,12 +59,21 @@ def duration_flag(help: str, panel: str | None = None, *, allow_zero: bool = Tru
     return flag(help, panel=panel, metavar="DURATION", callback=checked)
 
 
+def listed(values: list[str] | None) -> tuple[str, ...]:
+    """The words of a flag that may be repeated, and may list several."""
+    return tuple(word for each in values or () for word in each.replace(",", " ").split())
+
+
 class TextOrJson(StrEnum):
     TEXT = "text"
     JSON = "json"
 
 
 Output = Annotated[TextOrJson, flag("The format.", "--output", "-o")]
+AlsoKind = Annotated[
+    list[str] | None,
+    flag("Other kinds to sync too, such as Namespace,ConfigMap.", panel="Source", metavar="KINDS"),
+]
 
 
 @dataclass(frozen=True)
@@ -100,6 +109,7 @@ class SourceFlags:
     default_namespace: Annotated[
         str | None, flag("For declarations that name no namespace.", panel="Source")
     ] = None
+    also_kind: AlsoKind = None
     allow_empty: Annotated[
         bool, flag("Prune even if nothing is declared.", "--allow-empty", panel="Guards")
     ] = False
@@ -127,6 +137,7 @@ class SourceFlags:
             "secretRef": self.git_secret and {"name": self.git_secret},
             "verify": self.verify_secret and {"secretRef": {"name": self.verify_secret}},
             "defaultNamespace": self.default_namespace,
+            "alsoKinds": list(listed(self.also_kind)) or None,
             "allowEmpty": self.allow_empty or None,
             "maxDeprovisions": self.max_deprovisions,
             "deletionPolicy": self.deletion_policy and self.deletion_policy.value,
@@ -231,7 +242,5 @@ class AgentFlags:
             relist_interval=parse_duration(self.relist_interval),
             rotation_overlap=parse_duration(self.rotation_overlap),
             identity_locking=self.identity_locking,
-            allowed_hosts=tuple(
-                host for each in self.allow_host or () for host in each.replace(",", " ").split()
-            ),
+            allowed_hosts=listed(self.allow_host),
         )

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from agent.cli.flags import AlsoKind, listed
 from agent.core.wording import counted
 from agent.model.declarations import Reading, Severity
 from agent.report.problems import problem_annotations, problem_json, problem_text
@@ -31,6 +32,7 @@ def validate(
             envvar="BROKERSYNC_DEFAULT_NAMESPACE", help="For declarations that name no namespace."
         ),
     ] = "default",
+    also_kind: AlsoKind = None,
     catalog: Annotated[
         list[Path] | None,
         typer.Option(
@@ -43,7 +45,7 @@ def validate(
     """Check declarations offline. Exits 0 if they are valid, 1 if not, 2 if it cannot run."""
     from agent.loops.reading import read_paths
 
-    reading = _checked(read_paths(paths, default_namespace), catalog or [])
+    reading = _checked(read_paths(paths, default_namespace, listed(also_kind)), catalog or [])
     typer.echo("\n".join(_lines(reading, output)))
     raise typer.Exit(1 if _count(reading, Severity.ERROR) else 0)
 

@@ -8,6 +8,7 @@ from typing import Final
 
 from agent.core.ownership import is_drifted
 from agent.loops.runtime import Runtime
+from agent.loops.supporting import Supporting
 from agent.model import kinds
 from agent.model.errors import PermanentError, StaleError, TransientError
 from agent.model.objects import Json, Key, key_of, spec_of, version_of
@@ -25,7 +26,7 @@ class Applied:
     outage: TransientError | None = None
 
 
-async def apply(changes: Iterable[Change], runtime: Runtime) -> Applied:
+async def apply(changes: Iterable[Change], runtime: Runtime, supporting: Supporting) -> Applied:
     """One kind after another, in the plan's order. A stale write is left to the next plan."""
     applied = Applied()
 
@@ -33,7 +34,7 @@ async def apply(changes: Iterable[Change], runtime: Runtime) -> Applied:
         for change in pending:
             try:
                 if applied.outage is None and runtime.is_leader():
-                    await _apply(change, runtime)
+                    await _apply(change, runtime, supporting)
                     applied.done.append(change)
             except StaleError:
                 pass
@@ -50,7 +51,7 @@ async def apply(changes: Iterable[Change], runtime: Runtime) -> Applied:
     return applied
 
 
-async def _apply(change: Change, runtime: Runtime) -> None:
+async def _apply(change: Change, runtime: Runtime, supporting: Supporting) -> None:
     latest: Json | None = None
     for write in change.writes:
         match write:
@@ -65,6 +66,8 @@ async def _apply(change: Change, runtime: Runtime) -> None:
                 latest = await runtime.cache.write_status(obj)
             case Delete(obj):
                 await runtime.cache.delete(latest or obj)
+            case _:
+                await supporting.perform(write)
 
 
 def _with_id(obj: Json, runtime: Runtime) -> Json:

@@ -9,6 +9,7 @@ from agent.core.addresses import same_repository
 from agent.core.read.selection import KUSTOMIZATION_FILES
 from agent.core.source import history
 from agent.core.source.survey import Survey
+from agent.core.supporting.naming import possible_keys
 from agent.git.mirror import Mirror
 from agent.loops.reading import Reader
 from agent.model import kinds
@@ -24,7 +25,7 @@ class Checkout:
         """`url` is the source's repository, with any credentials that came with it."""
         self._source = source
         self._mirror = Mirror(url, cache)
-        self._reader = Reader(source.default_namespace)
+        self._reader = Reader(source.default_namespace, source.also_kinds)
         self._tree: Tree = {}
         self._traces: dict[Key, Trace] = {}
         self._claims: dict[Source, frozenset[Key]] = {}
@@ -32,8 +33,9 @@ class Checkout:
         self.reading = Reading()
 
     def serves(self, source: Source) -> bool:
-        def place(each: Source) -> tuple[str, ...]:
-            return each.repository, each.ref, each.path, each.default_namespace, each.verify_secret
+        def place(each: Source) -> tuple[object, ...]:
+            how_it_is_read = each.default_namespace, each.also_kinds, each.verify_secret
+            return each.repository, each.ref, each.path, how_it_is_read
 
         return place(source) == place(self._source)
 
@@ -107,7 +109,9 @@ class Checkout:
     def _declared_by(self, other: Source) -> frozenset[Key]:
         if other not in self._claims:
             reading = _read(self._tree, other)
-            self._claims[other] = reading.frozen.union(reading.declarations)
+            self._claims[other] = reading.frozen.union(
+                reading.declarations, possible_keys(reading, other)
+            )
         return self._claims[other]
 
     def interrupt(self) -> None:
@@ -119,6 +123,6 @@ class Checkout:
 
 def _read(tree: Tree, source: Source) -> Reading:
     try:
-        return Reader(source.default_namespace).read(tree, source.path)
+        return Reader(source.default_namespace, source.also_kinds).read(tree, source.path)
     except PermanentError:  # Its path does not exist.
         return Reading()

@@ -1,28 +1,33 @@
 """The plan that a sync would follow, made without a single write and without any Secret's data."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from agent.core.context import Context
 from agent.core.source.blockages import with_blockages
 from agent.core.source.links import links_around
 from agent.core.source.notes import blind_spots
-from agent.core.source.planner import plan
 from agent.core.source.scene import Scene
 from agent.core.source.spec import source_from
 from agent.core.source.status import baseline_of
 from agent.core.source.survey import Survey, survey
 from agent.core.store import Store
+from agent.core.supporting.planner import plan_all
+from agent.core.supporting.sighting import with_removals
 from agent.kube.api import Api
 from agent.kube.cache import Cache
 from agent.kube.installation import peek_installation
 from agent.loops.checkout import Checkout
 from agent.loops.planning import git_access, git_cache, other_sources
 from agent.loops.reading import read_paths
+from agent.loops.supporting import Supporting
 from agent.model import kinds
+from agent.model.declarations import Reading
 from agent.model.objects import Json, status_of
 from agent.model.plans import Plan
 from agent.model.settings import Settings
@@ -42,31 +47,32 @@ class DryRun:
         source, view = source_from(stored, self._settings), self._cache.store
         access = await git_access(source, self._api, view, self._settings)
         baseline = status_of(stored).get("baseline") or {}
-
-        def read(checkout: Checkout) -> tuple[Snapshot, Survey]:
-            checkout.refresh(access)
-            found = survey(source.key, checkout.reading, view)
-            others = other_sources(source, view, self._settings)
-            return checkout.snapshot(found, baseline, others), found
-
+        others = other_sources(source, view, self._settings)
         with closing(Checkout(source, url, git_cache())) as checkout:
-            return await self._plan(stored, *await asyncio.to_thread(read, checkout))
+            await asyncio.to_thread(checkout.refresh, access)
+            return await self._plan(
+                stored, checkout.reading, lambda found: checkout.snapshot(found, baseline, others)
+            )
 
     async def of_working_tree(self, stored: Json, path: Path) -> Plan:
         """Takes the files for the next commit of the source as it stands."""
         source = source_from(stored, self._settings)
-        reading = read_paths([path], source.default_namespace)
+        reading = read_paths([path], source.default_namespace, source.also_kinds)
         baseline = status_of(stored).get("baseline") or baseline_of(source, "", reading)
         stored = {**stored, "status": status_of(stored) | {"baseline": baseline}}
-        return await self._plan(
-            stored, Snapshot(reading), survey(source.key, reading, self._cache.store)
-        )
+        return await self._plan(stored, reading, lambda _: Snapshot(reading))
 
-    async def _plan(self, stored: Json, snapshot: Snapshot, found: Survey) -> Plan:
+    async def _plan(
+        self, stored: Json, reading: Reading, snapshot_for: Callable[[Survey], Snapshot]
+    ) -> Plan:
+        source, view = source_from(stored, self._settings), self._cache.store
+        now = partial(datetime.now, UTC)
+        sighting = await Supporting(self._api, self._settings, now).look(source, reading, view)
+        found = with_removals(survey(source.key, reading, view), sighting)
+        snapshot = await asyncio.to_thread(snapshot_for, found)
         installation = await peek_installation(self._api)
-        context = Context(self._cache.store, self._settings, installation, sees_secrets=False)
-        source = source_from(stored, self._settings)
-        scene = Scene(source, stored, snapshot, context, datetime.now(UTC))
-        planned = with_blockages(plan(scene, found, with_unfinished=True), scene.view)
-        links, unchecked = links_around(planned, scene.view), tuple(blind_spots(planned, scene))
-        return replace(planned, links=links, unchecked=unchecked)
+        context = Context(view, self._settings, installation, sees_secrets=False)
+        scene = Scene(source, stored, snapshot, context, now())
+        planned = with_blockages(plan_all(scene, found, sighting, for_diff=True), view)
+        unchecked = (*blind_spots(planned, scene), *planned.unchecked)
+        return replace(planned, links=links_around(planned, view), unchecked=unchecked)

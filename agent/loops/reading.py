@@ -37,13 +37,13 @@ class _Root(NamedTuple):
 class Reader:
     """Parses a file once for as long as it stays the same. It blocks, and serves one thread."""
 
-    def __init__(self, default_namespace: str = "default") -> None:
+    def __init__(self, default_namespace: str = "default", also_kinds: Sequence[str] = ()) -> None:
         if not NAMESPACE_NAME.fullmatch(default_namespace):
             raise PermanentError(
                 f"The default namespace {quoted(default_namespace)} is not valid. "
                 "Use up to 63 lower-case letters, digits and '-'."
             )
-        self._grammar = Grammar(_shape_of, default_namespace)
+        self._grammar = Grammar(_shape_of, default_namespace, tuple(also_kinds))
         self._cache: dict[Hashable, list[Findings]] = {}
 
     def read(self, tree: Tree, path: str = "") -> Reading:
@@ -69,7 +69,8 @@ class Reader:
     def _declarations(self, name: str, file: SourceFile) -> tuple[Declaration, ...]:
         if file.is_link or file.is_submodule or file.size > limits.FILE_BYTES:
             return ()
-        return tuple(self._file(name, file, used=set())[0].declarations)
+        [findings] = self._file(name, file, used=set())
+        return (*findings.declarations, *findings.foreign)
 
     def _read(self, roots: list[_Root]) -> Reading:
         used: set[Hashable] = set()
@@ -135,9 +136,11 @@ class Reader:
         return self._cache[key]
 
 
-def read_paths(paths: Sequence[Path], default_namespace: str = "default") -> Reading:
+def read_paths(
+    paths: Sequence[Path], default_namespace: str = "default", also_kinds: Sequence[str] = ()
+) -> Reading:
     """Reads files and folders as one source. Raises PermanentError if one cannot be opened."""
-    return Reader(default_namespace).read_paths(paths)
+    return Reader(default_namespace, also_kinds).read_paths(paths)
 
 
 @cache

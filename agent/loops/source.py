@@ -37,7 +37,7 @@ class SourceLoop:
         self.synced_at = runtime.now()
         self.syncs = {"success": 0, "failure": 0}
         self._runtime = runtime
-        self._passes = Passes(key, runtime, open_checkout, self.unsettled)
+        self._passes = Passes(key, runtime, open_checkout, self.unsettled, self._replan)
         self._term = indexes.labelled_for(source_label(key))
         self._wake, self._poll_wanted = asyncio.Event(), asyncio.Event()
         self._failed_polls = 0
@@ -72,6 +72,10 @@ class SourceLoop:
     def poll(self) -> None:
         """Asks for a fetch. Requests that arrive during one are served by a single further one."""
         self._poll_wanted.set()
+        self._wake.set()
+
+    def _replan(self) -> None:
+        self._passes.plan_is_old = True
         self._wake.set()
 
     def notice(self, key: Key, before: Json | None, after: Json | None, terms: set[Term]) -> None:

@@ -9,16 +9,18 @@ from agent.core import indexes
 from agent.core.context import Context
 from agent.core.source import status
 from agent.core.source.holds import approvals
-from agent.core.source.planner import plan
 from agent.core.source.scene import Scene
 from agent.core.source.spec import source_from
 from agent.core.source.survey import Matches, Survey, survey
 from agent.core.store import Store
+from agent.core.supporting.planner import plan_all
+from agent.core.supporting.sighting import Sighting, with_removals
 from agent.loops.applying import apply
 from agent.loops.checkout import Checkout
 from agent.loops.planning import git_access, other_sources
 from agent.loops.runtime import Runtime
 from agent.loops.schedules import trigger_for
+from agent.loops.supporting import Supporting
 from agent.model import kinds, names
 from agent.model.declarations import Problem, Severity
 from agent.model.errors import BrokersyncError, PermanentError, StaleError
@@ -39,6 +41,7 @@ class Passes:
         runtime: Runtime,
         open_checkout: Callable[[Source], Checkout],
         unsettled: Mapping[Key, Standing],
+        replan: Callable[[], None],
     ) -> None:
         self.plan: Plan | None = None
         self.failure: BrokersyncError | None = None
@@ -48,6 +51,7 @@ class Passes:
         self._key, self._runtime, self._store = key, runtime, runtime.cache.store
         self._open_checkout, self._unsettled = open_checkout, unsettled
         self._thread = runtime.new_thread(f"source-{key.name}")
+        self._supporting = Supporting(runtime.cache.api, runtime.settings, runtime.now, replan)
         self._checkout: Checkout | None = None
         self._baseline: Json | None = None
         self._matches: Matches = {}
@@ -108,6 +112,7 @@ class Passes:
 
     def close(self) -> None:
         self._close_checkout()
+        self._supporting.close()
         self._thread.shutdown(wait=False)
 
     def _serves(self, source: Source) -> bool:
@@ -124,6 +129,7 @@ class Passes:
         trigger_for(source)  # A source that would never be polled again must say so.
         access = await git_access(source, runtime.cache.api, self._store, runtime.settings)
         is_new = await self._off_loop(lambda: checkout.refresh(access))
+        self.plan_is_old |= self._supporting.polled(is_new=is_new)
         self.plan_is_old |= is_new or bool(self.failure or self._refused)
         self.failure, self._refused = None, {}
 
@@ -145,7 +151,10 @@ class Passes:
         arriving = (each.key for each in found.changed if not view.get(each.key))
         if any(key.kind == kinds.INSTANCE.name for key in arriving):
             await self._list_records(view)
-        made = await self._off_loop(lambda: self._make_plan(source, stored, checkout, found, view))
+        sighting = await self._supporting.look(source, checkout.reading, view)
+        made = await self._off_loop(
+            lambda: self._make_plan(source, stored, checkout, found, view, sighting)
+        )
         self.plan = self._with_refusals(made)
         self._baseline = status.baseline_of(source, made.revision, checkout.reading)
         self._planning_seconds = (self._runtime.now() - started).total_seconds()
@@ -162,15 +171,21 @@ class Passes:
             view.put(record)
 
     def _make_plan(
-        self, source: Source, stored: Json, checkout: Checkout, found: Survey, view: Store
+        self,
+        source: Source,
+        stored: Json,
+        checkout: Checkout,
+        found: Survey,
+        view: Store,
+        sighting: Sighting | None,
     ) -> Plan:
-        runtime = self._runtime
+        runtime, found = self._runtime, with_removals(found, sighting)
         others = other_sources(source, view, runtime.settings)
         snapshot = checkout.snapshot(found, status_of(stored).get("baseline") or {}, others)
         if self.failure:  # The last good commit still reverts drift, but proves no absence.
             snapshot = replace(snapshot, reading=replace(snapshot.reading, complete=False))
         context = Context(view, runtime.settings, runtime.installation, sees_secrets=False)
-        return plan(Scene(source, stored, snapshot, context, runtime.now()), found)
+        return plan_all(Scene(source, stored, snapshot, context, runtime.now()), found, sighting)
 
     def _with_refusals(self, made: Plan) -> Plan:
         refused = [change for change in made.changes if change.key in self._refused]
@@ -185,7 +200,7 @@ class Passes:
         changes = [change for change in made.changes if change.writes]
         if not changes:
             return False
-        applied = await apply(changes, self._runtime)
+        applied = await apply(changes, self._runtime, self._supporting)
         self._refused |= applied.refused
         self.plan_is_old = True
         for change in applied.done:

@@ -46,6 +46,8 @@ def _declared(obj: Json) -> Json:
             if name not in names.NOT_DECLARABLE and not name.startswith(names.CATALOG_LABEL_PREFIX)
         }
 
+    if "content" in obj:  # The outline of a supporting resource.
+        return dict(obj["content"])
     spec = spec_of(obj)
     kept = {name: spec[name] for name in ("externalID", *COUNTERS) if spec.get(name)}
     metadata = {"labels": by_people(labels_of(obj)), "annotations": by_people(annotations_of(obj))}
@@ -76,6 +78,8 @@ def _masked(path: FieldPath, value: Any) -> Any:
         return {name: _masked((*path, name), each) for name, each in value.items()}
     if isinstance(value, list):
         return [_masked(path, each) for each in value]
+    if isinstance(value, str) and value.startswith(REDACTED) and len(path) == 2:
+        return value  # A Secret's data, which comes masked.
     if _is_secret(path) and value is not None and not isinstance(value, bool):
         return REDACTED
     if isinstance(value, str) and REDACTED in (scrubbed := scrub(value, ())):
@@ -86,4 +90,4 @@ def _masked(path: FieldPath, value: Any) -> Any:
 def _is_secret(path: FieldPath) -> bool:
     if path[:2] == ("spec", "secretTransforms"):
         return path[-1] in ("value", "stringValue")
-    return any(_SECRET_NAME.search(str(name)) for name in path[2:])
+    return any(_SECRET_NAME.search(str(name)) for name in path[1:])

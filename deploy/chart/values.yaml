@@ -17,6 +17,7 @@ source:
   gitSecret: ""
   verifySecret: ""
   defaultNamespace: ""
+  alsoKind: ""  # Such as Namespace,ConfigMap. The agent needs rbac.extraRules for them.
   allowEmpty: false
   maxDeprovisions: null
   deletionPolicy: ""

@@ -21,8 +21,9 @@ from agent.core.read.shape import Shape
 from agent.core.read.syntax import OR_IGNORE, parse
 from agent.core.read.values import as_written
 from agent.core.suggest import quoted
+from agent.core.supporting.naming import full_name, is_named
 from agent.model.declarations import Declaration, Problem, Severity, field_name
-from agent.model.kinds import DECLARABLE_KINDS, OWN_GROUP, Kind
+from agent.model.kinds import DECLARABLE_KINDS, OWN_GROUP, SECRET, Kind
 from agent.model.objects import Key
 
 _LIST_FIELDS: Final = ("apiVersion", "kind", "metadata", "items")
@@ -34,6 +35,7 @@ class Grammar:
 
     shape_of: Callable[[Kind], Shape]
     default_namespace: str
+    also_kinds: tuple[str, ...] = ()
 
 
 def read_file(name: str, data: bytes, grammar: Grammar) -> Findings:
@@ -127,21 +129,33 @@ class FileReader:
             )
         api_version, name = node.text("apiVersion"), node.text("metadata", "name")
         key = Key(node.text("kind"), node.text("metadata", "namespace"), name)
+        named = self._grammar.also_kinds
+        is_synced = is_named(full_name(key.kind, api_version), named)
         if api_version and key.kind and key.name:
-            self._foreign(node, key, api_version)
+            self._foreign(node, key, api_version, is_synced=is_synced)
+        elif is_synced or (named and api_version and key.name and not key.kind):
+            message = "the document needs `apiVersion`, `kind` and `metadata.name`"
+            self._hidden(node, Fault((), message, "add what is missing, or check its indentation"))
         return bool(api_version and key.kind)
 
-    def _foreign(self, node: Node, key: Key, api_version: str) -> None:
-        message = f"{key} ({api_version}) is skipped"
+    def _foreign(self, node: Node, key: Key, api_version: str, *, is_synced: bool) -> None:
+        faults: list[Fault] = []
+        body, advice = None, f"to sync it too, pass --also-kind {key.kind}"
         if node.size > limits.DECLARATION_BYTES:
             advice = f"it is larger than {limits.DECLARATION_BYTES // limits.MIB} MiB"
+            faults.append(Fault((), f"{key} cannot be synced", advice))
+        else:
+            body = as_written(node, (), faults)
+        if not is_synced:
+            faults = [warning(("kind",), f"{key} ({api_version}) is skipped", advice)]
+        key = key._replace(kind=full_name(key.kind, api_version))
+        for fault in faults:
+            self._report(node, _without_value(fault) if key.kind == SECRET.name else fault, key)
+        if body is None or any(fault.severity is Severity.ERROR for fault in faults):
             self.findings.frozen.append(Place(key, self._name, node.line))
         else:
-            advice = f"to sync it too, pass --also-kind {key.kind}"
-            body = as_written(node, (), [])
             foreign = Declaration(key, body, self._name, node.line, Lines(body, node))
             self.findings.foreign.append(foreign)
-        self._report(node, warning(("kind",), message, advice), key)
 
     def _hidden(self, node: Node, fault: Fault) -> None:
         self._report(node, fault)
@@ -152,6 +166,11 @@ class FileReader:
         self.findings.problems.append(
             Problem(fault.severity, self._name, line, fault.message, field, fault.suggestion, key)
         )
+
+
+def _without_value(fault: Fault) -> Fault:
+    is_secret = fault.path[:1] in (("data",), ("stringData",))
+    return Fault(fault.path, "the value must be text", "put it in quotes") if is_secret else fault
 
 
 def _items(node: Node, items: Node) -> Iterator[Node]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice, pairwise
 from typing import Final, TypeAlias
 
+from agent.core.supporting.naming import short_name
 from agent.model import names
 from agent.model.commits import Commit
 from agent.model.declarations import Declaration, SourceFile, Tree
@@ -109,10 +110,14 @@ def hidden(
             earlier, later = _declared(parse, [(path, old)]), _declared(parse, [(path, file)])
             new = [each for key, each in later.items() if key not in earlier]
             # It may have been broken on the way, for instance into another source's folder.
-            garbled = _mentioned(file) - _mentioned(old) - {(key.kind, key.name) for key in later}
-            suspects = [key for key in absent if (key.kind, key.name) in garbled] if garbled else []
+            garbled = _mentioned(file) - _mentioned(old) - set(map(_as_typed, later))
+            suspects = [key for key in absent if _as_typed(key) in garbled] if garbled else []
             found |= dict.fromkeys([*_matching(new, absent), *suspects], path)
     return found
+
+
+def _as_typed(key: Key) -> tuple[str, str]:
+    return short_name(key.kind), key.name
 
 
 def _mentioned(file: SourceFile | None) -> set[tuple[str, str]]:

@@ -34,6 +34,7 @@ def source_from(obj: Json, settings: Settings) -> Source:
         secret=_secret_of(spec),
         verify_secret=_secret_of(spec.get("verify") or {}),
         feedback=_feedback(key, spec),
+        also_kinds=tuple(spec.get("alsoKinds") or ()),
     )
 
 

@@ -10,7 +10,7 @@ from agent.core.source.trust import Trust
 from agent.core.suggest import closest
 from agent.core.supporting import tenants
 from agent.core.supporting.bodies import body_to_apply
-from agent.core.supporting.naming import full_name, is_named, short_name, with_full_kind
+from agent.core.supporting.naming import full_name, is_named, short_name
 from agent.model import kinds
 from agent.model.declarations import Declaration, Problem, Reading
 from agent.model.kinds import Kind
@@ -44,8 +44,7 @@ class Documents:
 
 
 def named_documents(reading: Reading, source: Source) -> list[Declaration]:
-    documents = map(with_full_kind, reading.foreign)
-    return [each for each in documents if is_named(each.key.kind, source.also_kinds)]
+    return [each for each in reading.foreign if is_named(each.key.kind, source.also_kinds)]
 
 
 def api_version_of(document: Declaration) -> str:
@@ -85,7 +84,7 @@ def documents_in(reading: Reading, source: Source, trust: Trust, served: Served)
             found.problems += (_twice(each.declaration, first.declaration) for each in others)
         else:
             found.resources[key] = first
-    skipped = (each.key for each in map(with_full_kind, reading.foreign))
+    skipped = (each.key for each in reading.foreign)
     for key in (*reading.frozen, *(k for k in skipped if not is_named(k.kind, source.also_kinds))):
         found.unclear[key.name].append(short_name(key.kind))
     return found

@@ -1,10 +1,9 @@
 """Two API groups can have a kind of one name, so a key says `Kind.group`, as kubectl does."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from agent.model import kinds
-from agent.model.declarations import Declaration, Reading
+from agent.model.declarations import Reading
 from agent.model.objects import Json, Key, key_of
 from agent.model.sources import Source
 
@@ -22,11 +21,6 @@ def full_key(obj: Json) -> Key:
     return key_of(obj)._replace(kind=full_name(obj["kind"], obj["apiVersion"]))
 
 
-def with_full_kind(document: Declaration) -> Declaration:
-    kind = full_name(document.key.kind, str(document.body["apiVersion"]))
-    return replace(document, key=document.key._replace(kind=kind))
-
-
 def is_named(kind: str, named: Iterable[str]) -> bool:
     """A name without a group stands for that kind in every group but ours."""
     if kind.partition(".")[2] in (kinds.CATALOG_GROUP, kinds.OWN_GROUP):
@@ -36,7 +30,7 @@ def is_named(kind: str, named: Iterable[str]) -> bool:
 
 def possible_keys(reading: Reading, source: Source) -> Iterator[Key]:
     """What the source's supporting documents may stand for, whichever scope their kinds have."""
-    for key in (with_full_kind(each).key for each in reading.foreign):
+    for key in (each.key for each in reading.foreign):
         if is_named(key.kind, source.also_kinds):
             yield key._replace(namespace="")
             yield key._replace(namespace=key.namespace or source.default_namespace)

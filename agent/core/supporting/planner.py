@@ -9,11 +9,11 @@ from agent.core.source.survey import Survey
 from agent.core.store import Overlay
 from agent.core.supporting.arrivals import Arrivals
 from agent.core.supporting.departures import Departures
-from agent.core.supporting.documents import api_version_of, named_documents
-from agent.core.supporting.naming import short_name
+from agent.core.supporting.documents import named_documents
+from agent.core.supporting.ripples import with_ripples
 from agent.core.supporting.sighting import Sighting
 from agent.model import kinds
-from agent.model.declarations import Problem, Reading, Severity
+from agent.model.declarations import Problem, Severity
 from agent.model.plans import Plan
 
 
@@ -27,15 +27,18 @@ def plan_all(
     guarded = plan(_prepared(scene, sighting, arrivals), survey, with_unfinished=for_diff)
     departures = Departures(scene, sighting, guarded)
     ours = (change for change in guarded.changes if change.key not in sighting.live)
+    changes = [*arrivals.changes.values(), *ours, *departures.changes]
     problems = [*guarded.problems, *arrivals.problems, *departures.problems]
-    if not for_diff:
+    if for_diff:
+        changes = with_ripples({each.key: each for each in changes}, scene, sighting)
+    else:
         problems += (
             Problem(Severity.WARNING, "", 0, f"no {kind} is watched or pruned: {error}")
             for kind, error in sighting.unlisted.items()
         )
     return replace(
         guarded,
-        changes=(*arrivals.changes.values(), *ours, *departures.changes),
+        changes=tuple(changes),
         problems=tuple(sorted(problems, key=lambda problem: (problem.file, problem.line))),
         claims=tuple(sorted({*guarded.claims, *arrivals.claims})),
         unchecked=tuple(_blind_spots(sighting, arrivals)) if for_diff else (),
@@ -49,27 +52,14 @@ def _prepared(scene: Scene, sighting: Sighting, arrivals: Arrivals) -> Scene:
         for key in sorted(arrivals.sound)
         if key.kind == kinds.NAMESPACE.name and not scene.view.get(key)
     )
+    # Counted as frozen, they keep the source from being empty, and the other planner off them.
+    named = {each.key for each in named_documents(scene.reading, scene.source)}
+    reading = replace(scene.reading, frozen=scene.reading.frozen | named)
     return replace(
         scene,
         context=replace(scene.context, view=Overlay(scene.view, namespaces)),
-        snapshot=replace(scene.snapshot, reading=_without_skip_warnings(scene)),
+        snapshot=replace(scene.snapshot, reading=reading),
     )
-
-
-def _without_skip_warnings(scene: Scene) -> Reading:
-    """The documents count as frozen: the source is not empty, but others apply them."""
-    reading, named = scene.reading, named_documents(scene.reading, scene.source)
-    taken = {
-        (each.key._replace(kind=short_name(each.key.kind)), each.file): api_version_of(each)
-        for each in named
-    }
-    problems = (
-        each
-        for each in reading.problems
-        if not (each.key and f"({taken.get((each.key, each.file))}) is skipped" in each.message)
-    )
-    frozen = reading.frozen | {each.key for each in named}
-    return replace(reading, problems=tuple(problems), frozen=frozen)
 
 
 def _blind_spots(sighting: Sighting, arrivals: Arrivals) -> Iterator[str]:

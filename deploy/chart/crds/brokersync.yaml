@@ -1927,6 +1927,12 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 description: For declarations that name no namespace.
                 type: string
+              alsoKinds:
+                description: Other kinds that are synced too, each as Kind or Kind.group.
+                type: array
+                items:
+                  pattern: ^[A-Za-z][A-Za-z0-9-]*(\.[a-z0-9.-]+)?$
+                  type: string
               allowEmpty:
                 description: Prune even if nothing at all is declared.
                 type: boolean
