@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint test-pure soak format pins
+.PHONY: demo test lint test-pure soak bench format pins
 
 demo: $(INSTALLED)
 	$(BIN)/brokersync demo
@@ -15,6 +15,10 @@ test-pure: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.simulation.soak --count 100000
+
+# `make bench ROWS="sync diff"` runs some rows only.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ROWS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -1,0 +1,120 @@
+"""Writes to the API server with no agent in between."""
+
+import asyncio
+import base64
+import ssl
+import time
+from contextlib import closing
+
+import aiohttp
+
+from agent.model import kinds
+from agent.model.objects import with_annotations
+from agent.sandbox.control_plane import control_plane
+from benchmarks import workload
+from tests.support.cluster import Cluster
+from tests.support.waiting import eventually
+
+_CONNECTIONS = 16
+_PAIR = (kinds.INSTANCE, kinds.BINDING)
+
+
+def floor_seconds(count):
+    """The seven writes of each pair: minimal objects, schemaless CRDs, a watch on each kind."""
+    with control_plane() as plane, closing(Cluster(plane)) as cluster:
+        for kind in _PAIR:
+            cluster.create(_schemaless(kind))
+        for kind in _PAIR:
+            eventually(lambda kind=kind: cluster.list(kind.name) == [])
+        for namespace in workload.namespaces(count):
+            cluster.ensure_namespace(namespace)
+        return asyncio.run(_floor(cluster, count))
+
+
+def create_secrets(cluster, count, size):
+    data = {"blob": base64.b64encode(b"x" * size).decode()}
+    path = cluster.path("Secret", namespace=cluster.new_namespace("unrelated"))
+
+    async def create(session, number):
+        await _write(session, "POST", path, _object(kinds.SECRET, f"other-{number}", data=data))
+
+    async def create_all():
+        async with _session(cluster.plane) as session:
+            await _for_each(count, session, create)
+
+    asyncio.run(create_all())
+
+
+async def _floor(cluster, count):
+    async def write_pair(session, number):
+        name, namespace = f"db-{number}", workload.namespace_of(number)
+        for kind in _PAIR:
+            path = cluster.path(kind.name, namespace=namespace)
+            obj = await _write(session, "POST", path, _object(kind, name, spec={"id": name}))
+            for phase in ("intent", "outcome"):
+                obj["status"] = {"phase": phase}
+                obj = await _write(session, "PUT", f"{path}/{name}/status", obj)
+        secret = _object(kinds.SECRET, name, stringData={"password": name})
+        await _write(session, "POST", cluster.path("Secret", namespace=namespace), secret)
+
+    async with _session(cluster.plane) as session:
+        paths = [cluster.path(kind.name, namespace="") for kind in (*_PAIR, kinds.SECRET)]
+        streams = [await session.get(path, params={"watch": "1"}) for path in paths]
+        watches = [asyncio.create_task(_discard(stream)) for stream in streams]
+        started = time.monotonic()
+        await _for_each(count, session, write_pair)
+        seconds = time.monotonic() - started
+        for watch in watches:
+            watch.cancel()
+        return seconds
+
+
+async def _for_each(count, session, write):
+    numbers = iter(range(count))
+
+    async def work():
+        for number in numbers:
+            await write(session, number)
+
+    await asyncio.gather(*(work() for _ in range(_CONNECTIONS)))
+
+
+async def _write(session, method, path, obj):
+    async with session.request(method, path, json=obj) as response:
+        return await response.json()
+
+
+async def _discard(stream):
+    async with stream:
+        async for _ in stream.content.iter_any():
+            pass
+
+
+def _session(plane):
+    tls = ssl.create_default_context(cafile=plane.certificates.authority)
+    return aiohttp.ClientSession(
+        plane.url,
+        connector=aiohttp.TCPConnector(ssl=tls),
+        headers={"Authorization": f"Bearer {plane.token}"},
+        timeout=aiohttp.ClientTimeout(total=1800),
+        raise_for_status=True,
+    )
+
+
+def _object(kind, name, **fields):
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, **fields}
+
+
+def _schemaless(kind):
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {
+        "name": kind.api_version.rpartition("/")[2],
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": anything},
+        "subresources": {"status": {}},
+    }
+    names = {"kind": kind.name, "plural": kind.plural}
+    spec = {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]}
+    crd = _object(kinds.CRD, kind.crd_name, spec=spec)
+    return with_annotations(crd, {"api-approved.kubernetes.io": "unapproved, for a benchmark"})

@@ -1,0 +1,174 @@
+"""The measurements. Each yields its figures as a name and a value."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from agent.model import kinds, names
+from benchmarks import workload
+from benchmarks.bare_client import create_secrets, floor_seconds
+from benchmarks.broker import RETRY_AFTER
+from benchmarks.stage import PATIENCE, new_stage
+from tests.support.repository import Repository, isolated_environ
+from tests.support.waiting import eventually
+
+_REPEATS = 5
+_IDLE_SECONDS = 60
+
+
+def first_sync(stage, count):
+    """Leaves the stage settled at that many pairs."""
+    requests, cpu = stage.requests(), stage.cpu_seconds()
+    seconds = stage.sync(*workload.pairs(count))
+    stage.wait_until_idle()
+    writes = (stage.requests() - requests)["writes"]
+    assert stage.count_ready("ServiceInstance") == stage.count_ready("ServiceBinding") == count
+    yield "commit to all Ready", f"{seconds:.1f} s, {1000 * seconds / count:.1f} ms a pair"
+    yield "agent's CPU", f"{1000 * (stage.cpu_seconds() - cpu) / count:.1f} ms a pair"
+    yield "API writes a pair", f"{writes / count:.2f}"
+    yield "broker calls a pair", f"{stage.broker.operations / count:.2f}"
+    yield "peak memory", f"{stage.peak_mib():.0f} MiB"
+    return seconds
+
+
+def sync(count):
+    floor = floor_seconds(count)
+    yield "floor", f"{floor:.1f} s"
+    with new_stage(count) as stage:
+        seconds = yield from first_sync(stage, count)
+    yield "against the floor", f"{seconds / floor:.2f} x"
+
+
+def stored_size(stage):
+    for kind in (kinds.INSTANCE, kinds.BINDING):
+        obj = stage.cluster.get(kind.name, "db-0", workload.namespace_of(0))
+        yield f"one {kind.name}", f"{len(json.dumps(obj, separators=(',', ':'))):,} bytes"
+    [size] = stage.server_metric("apiserver_storage_size_bytes")
+    yield "etcd's file", f"{size.value / 2**20:.0f} MiB"
+
+
+def one_line_commit(stage):
+    requests, delays, updates = stage.requests(), [], stage.broker.calls["update"]
+    for number in range(_REPEATS):
+        pushed = stage.push(workload.pair(number, storage=20))
+        stage.wait_until_synced()
+        stage.wait_until_idle()
+        delays.append(updates[number] - pushed)
+    writes = (stage.requests() - requests)["writes to objects"]
+    yield "webhook to broker call", _spread(delays)
+    yield "writes to objects, a commit", f"{writes / _REPEATS:g}"
+
+
+def idle_polls(stage):
+    requests, cpu = stage.requests(), stage.cpu_seconds()
+    time.sleep(_IDLE_SECONDS)
+    share, made = (stage.cpu_seconds() - cpu) / _IDLE_SECONDS, stage.requests() - requests
+    yield f"{_IDLE_SECONDS} s of polling", f"{made['writes']} writes, {made['lists']} LISTs"
+    yield "share of a core", f"{share:.2%}"
+
+
+def restart(stage):
+    yield "peak memory before the restart", f"{stage.peak_mib():.0f} MiB"
+    stage.stop()
+    # The answer to this shows that the new process has compared all of Git with the cluster.
+    asked = {"metadata": {"annotations": {names.SYNC_REQUEST: "restart"}}}
+    stage.cluster.patch("GitSource", "default", asked)
+    requests, operations, started = stage.requests(), stage.broker.operations, time.monotonic()
+    stage.start()
+    eventually(
+        lambda: stage.source_status()["lastHandledSyncRequest"] == "restart", timeout=PATIENCE
+    )
+    yield "start to first sync", f"{time.monotonic() - started:.1f} s"
+    yield "start to idle", f"{stage.wait_until_idle() - started:.1f} s"
+    yield "broker operations", stage.broker.operations - operations
+    yield "writes to objects", (stage.requests() - requests)["writes to objects"]
+    yield "peak memory after the restart", f"{stage.peak_mib():.0f} MiB"
+
+
+def diff(count):
+    with new_stage(count) as stage:
+        stage.sync(*workload.pairs(count))
+        stage.stop()
+        stage.repo.write(workload.pair(0, storage=20))
+        plane, files = stage.cluster.plane, stage.repo.path
+        ours = _timed(_brokersync("diff", files), env=stage.agent.env, expect=1)
+        kubectl = [plane.bin / "kubectl", f"--cache-dir={stage.folder / 'kubectl'}", "diff"]
+        options = ["--server-side", "--force-conflicts", "--recursive", "--filename", files]
+        theirs = _timed([*kubectl, *options], env=stage.agent.env, expect=1)
+    yield "brokersync diff", f"{ours:.1f} s"
+    yield "kubectl diff --server-side", f"{theirs:.1f} s, {theirs / ours:.1f} x as long"
+
+
+def validate(count):
+    with tempfile.TemporaryDirectory(prefix="brokersync-bench-") as folder:
+        repo = Repository(Path(folder) / "repo")
+        repo.write(*workload.pairs(count))
+        [file] = workload.pair(0)
+        times = [_timed(_brokersync("validate", repo.path / file)) for _ in range(_REPEATS)]
+        yield "one file", _spread(times)
+        yield f"{2 * count:,} declarations", f"{_timed(_brokersync('validate', repo.path)):.1f} s"
+
+
+def asynchronous(count):
+    with new_stage(count) as stage:
+        seconds = stage.sync(*workload.pairs(count, plan="slow", bound=False))
+        gaps = stage.broker.poll_gaps
+        yield "commit to all Ready", f"{seconds:.1f} s"
+        yield "most in flight together", stage.broker.most_in_flight
+        yield f"gaps after Retry-After: {RETRY_AFTER}", _spread(gaps)
+
+
+def unrelated_secrets(count):
+    def peak_after_restart():
+        stage.stop()
+        stage.start()
+        stage.sync()
+        stage.wait_until_idle()
+        return stage.peak_mib()
+
+    with new_stage(0) as stage:
+        without = peak_after_restart()
+        create_secrets(stage.cluster, count, 10 * 1024)
+        stage.wait_until_idle()
+        yield "peak memory without them", f"{without:.0f} MiB"
+        yield "more, if they arrive later", f"{stage.peak_mib() - without:.0f} MiB"
+        yield "more, if they are there at the start", f"{peak_after_restart() - without:.0f} MiB"
+
+
+def fairness(count):
+    """A second source adds one pair at the same broker, while the first one's commit is synced."""
+    with new_stage(count + _REPEATS) as stage:
+        small = Repository(stage.folder / "small")
+        source = {"apiVersion": kinds.OWN_API, "kind": "GitSource", "metadata": {"name": "small"}}
+        stage.cluster.create(source | {"spec": {"repository": small.url, "allowEmpty": True}})
+        stage.wait_until_synced(small, "small")
+        stage.push(*workload.pairs(count))
+        delays, provisions = [], stage.broker.calls["provision"]
+        eventually(lambda: provisions, timeout=PATIENCE)
+        while len(delays) < _REPEATS and len(stage.broker.calls["bind"]) < count:
+            pushed = stage.push(workload.pair(count + len(delays)), repo=small)
+            stage.wait_until_synced(small, "small")
+            delays.append(time.monotonic() - pushed)
+            time.sleep(1)  # Webhooks that come closer together are served as one.
+        yield "a small commit to Ready, during a large one", _spread(delays)
+
+
+def _brokersync(*args):
+    return [sys.executable, "-m", "agent", *args]
+
+
+def _timed(command, env=None, expect=0):
+    env = (env or isolated_environ()) | {"NO_PROXY": "127.0.0.1"}
+    started = time.monotonic()
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == expect, done.stdout + done.stderr
+    return time.monotonic() - started
+
+
+def _spread(seconds):
+    median = statistics.median(seconds)
+    return f"{median:.2f} s (median of {len(seconds)}, {min(seconds):.2f} to {max(seconds):.2f})"

@@ -1,0 +1,133 @@
+"""A new control plane, repository and broker with a running agent, and the meters on them."""
+
+import os
+import re
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from agent.model import kinds
+from agent.sandbox.control_plane import control_plane
+from benchmarks import workload
+from benchmarks.broker import running_broker
+from tests.support.agent import Agent
+from tests.support.cluster import Cluster
+from tests.support.manifests import broker_declaration
+from tests.support.repository import Repository
+from tests.support.served import LISTEN, Served, github_push
+from tests.support.waiting import eventually
+
+PATIENCE = 1200
+_WEBHOOK_SECRET = "benchmark"
+_WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
+_COUNTED = {kind.plural for kind in (*kinds.CUSTOM_KINDS, kinds.SECRET, kinds.EVENT)}
+
+
+@contextmanager
+def new_stage(pairs):
+    """With namespaces for that many pairs. Git declares only the broker, which is Ready."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="brokersync-bench-")))
+        cluster = stack.enter_context(closing(Cluster(stack.enter_context(control_plane()))))
+        cluster.install_crds()
+        for namespace in workload.namespaces(pairs):
+            cluster.ensure_namespace(namespace)
+        stage = Stage(folder, cluster, stack.enter_context(running_broker()))
+        stack.callback(stage.agent.kill)
+        stage.start()
+        stage.wait_until_synced()
+        yield stage
+
+
+class Stage:
+    def __init__(self, folder, cluster, broker):
+        self.folder, self.cluster, self.broker = folder, cluster, broker
+        self.repo = Repository(folder / "repo")
+        self.repo.commit(broker_declaration("main", broker.url))
+        home = cluster.namespace
+        self.agent = Agent(
+            folder / "agent", kubeconfig=cluster.kubeconfig, namespace=home, repo_url=self.repo.url
+        )
+        cluster.put_secret("webhook", {"token": _WEBHOOK_SECRET})
+        self.served = None
+
+    def start(self):
+        """With every default, the Lease and the poll every 30 s among them."""
+        flags = ("--repo", self.repo.url, "--webhook-secret", "webhook", *LISTEN)
+        self.served = Served(self.agent.spawn("run", *flags))
+
+    def stop(self):
+        self.served.process.terminate()
+
+    def push(self, *changes, repo=None):
+        """Commits, and calls the webhook. Returns the time between the two."""
+        repo = repo or self.repo
+        repo.commit(*changes)
+        pushed = time.monotonic()
+        self.served.post(*github_push(repo.url, _WEBHOOK_SECRET)).raise_for_status()
+        return pushed
+
+    def sync(self, *changes):
+        """The seconds from the commit until the GitSource says that all of it is Ready."""
+        pushed = self.push(*changes)
+        self.wait_until_synced()
+        return time.monotonic() - pushed
+
+    def source_status(self, name="default"):
+        return self.cluster.get("GitSource", name)["status"]
+
+    def wait_until_synced(self, repo=None, name="default"):
+        head = (repo or self.repo).head
+
+        def synced():
+            status = self.source_status(name)
+            return (status["revision"], status["lastConditionState"]) == (head, "Ready")
+
+        eventually(synced, timeout=PATIENCE, describe=lambda: self.source_status(name))
+
+    def wait_until_idle(self):
+        """Returns the start of the first half second in which the agent hardly ran."""
+
+        def idle_since():
+            started, before = time.monotonic(), self.cpu_seconds()
+            time.sleep(0.5)
+            return self.cpu_seconds() - before < 0.03 and started
+
+        return eventually(idle_since, timeout=PATIENCE)
+
+    def count_ready(self, kind):
+        states = (each.get("status", {}) for each in self.cluster.list(kind))
+        return sum(each.get("lastConditionState") == "Ready" for each in states)
+
+    def cpu_seconds(self):
+        """The agent's, with that of the Git commands that it has run."""
+        fields = self._proc("stat").rpartition(")")[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_mib(self):
+        return int(re.search(r"VmHWM:\s*(\d+)", self._proc("status"))[1]) / 1024
+
+    def requests(self):
+        """The API server's own counts so far, of `lists`, `writes` and `writes to objects`."""
+        counts = Counter()
+        for sample in self.server_metric("apiserver_request_total"):
+            verb, resource = sample.labels["verb"], sample.labels["resource"]
+            if resource in _COUNTED and verb == "LIST":
+                counts["lists"] += int(sample.value)
+            elif resource in _COUNTED and verb in _WRITES:
+                counts["writes"] += int(sample.value)
+                if resource not in (kinds.SOURCE.plural, kinds.EVENT.plural):
+                    counts["writes to objects"] += int(sample.value)
+        return counts
+
+    def server_metric(self, name):
+        lines = self.cluster.http.get("/metrics").text.splitlines()
+        text = "\n".join(line for line in lines if line.startswith(name + "{"))
+        return [each for family in text_string_to_metric_families(text) for each in family.samples]
+
+    def _proc(self, name):
+        return Path(f"/proc/{self.served.process.pid}/{name}").read_text()
