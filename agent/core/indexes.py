@@ -9,6 +9,7 @@ from agent.model.scopes import SCOPES, scope_of
 
 Term: TypeAlias = tuple[str, ...]
 
+_OURS: Final = {kind.name for kind in kinds.CUSTOM_KINDS}
 _CLASSES: Final = {kind.name for kind in kinds.CLASSES}
 _PLANS: Final = {kind.name for kind in kinds.PLANS}
 _SUBJECTS: Final = {kinds.INSTANCE.name, kinds.BINDING.name, kinds.RETAINED.name}
@@ -19,6 +20,7 @@ def of_kind(kind: kinds.Kind) -> Term:
 
 
 def labelled_for(source_label: str) -> Term:
+    """Objects of our own kinds. A Namespace with the label is a supporting resource."""
     return ("source", source_label)
 
 
@@ -78,7 +80,7 @@ def not_taken_over() -> Term:
 def terms_of(obj: Json) -> set[Term]:
     key, spec = key_of(obj), spec_of(obj)
     terms: set[Term] = {("kind", key.kind)}
-    if source := labels_of(obj).get(names.SOURCE_LABEL):
+    if key.kind in _OURS and (source := labels_of(obj).get(names.SOURCE_LABEL)):
         terms.add(labelled_for(source))
     if key.kind in _SUBJECTS:
         terms.update(_lifecycle_terms(key, spec, status_of(obj)))

@@ -132,20 +132,22 @@ def test_a_binding_in_a_near_miss_of_the_group_is_an_error(group):
 
 
 @pytest.mark.parametrize(
-    ("api_version", "kind"),
+    ("version", "full_name"),
     [
-        ("servicecatalog.kyma-project.io/v1alpha1", "ServiceBindingUsage"),
-        ("services.cloud.sap.com/v1", "ServiceInstance"),
-        ("servicebinding.io/v1", "ServiceBinding"),
-        ("servicecatalog.aws.upbound.io/v1beta1", "Portfolio"),
-        ("networking.k8s.io/v1", "ServiceCIDR"),
+        ("v1alpha1", "ServiceBindingUsage.servicecatalog.kyma-project.io"),
+        ("v1", "ServiceInstance.services.cloud.sap.com"),
+        ("v1", "ServiceBinding.servicebinding.io"),
+        ("v1beta1", "Portfolio.servicecatalog.aws.upbound.io"),
+        ("v1", "ServiceCIDR.networking.k8s.io"),
         ("v1", "ServiceAccount"),
     ],
 )
-def test_a_neighbour_is_foreign(api_version, kind):
+def test_a_neighbour_is_foreign(version, full_name):
+    kind, _, group = full_name.partition(".")
+    api_version = f"{group}/{version}" if group else version
     reading = read(f"apiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: a}}\nmode: 0644\n")
     [foreign], [problem] = reading.foreign, reading.problems
-    assert (foreign.key, foreign.body["mode"]) == (Key(kind, "", "a"), 0o644)
+    assert (foreign.key, foreign.body["mode"]) == (Key(full_name, "", "a"), 0o644)
     assert (problem.severity, problem.key, reading.complete) == ("warning", foreign.key, True)
 
 

@@ -141,6 +141,8 @@ def test_no_value_of_a_secret_reaches_a_report_or_a_digest():
         (resource("Secret", "a", data={"key": "hunter2!"}), "not base64"),
         (resource("Secret", "a", stringdata={"key": "hunter2"}), "unknown field `stringdata`"),
         (secret("a", key=["hunter2"]), "must be text"),
+        ({"apiVersion": "v1", "kind": "Secret", "name": "a"}, "needs `apiVersion`, `kind` and"),
+        ({"apiVersion": "v1", "metadata": {"name": "a"}}, "needs `apiVersion`, `kind` and"),
         (resource("Secret", "a", api_version="v11"), "no Secret in v11"),
         (resource("Secrte", "a"), "is skipped"),
         ({"kind": "List", "items": [secret("a"), secret("a", "shop")]}, "declared twice"),
@@ -151,6 +153,26 @@ def test_a_mistake_is_reported_and_prunes_nothing(document, words):
     assert words in said(plan)
     assert "hunter2" not in said(plan)
     assert plan.changes == ()
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "words"),
+    [("ConfigMap", "data", "`0755`"), ("Secret", "stringData", "must be text")],
+)
+def test_a_value_that_yaml_versions_read_differently_freezes_its_object(kind, field, words):
+    text = f"{{apiVersion: v1, kind: {kind}, metadata: {{name: a}}, {field}: {{key: 0755}}}}"
+    plan = Cluster().sync(resource(kind, "a"), STAYS).plan(STAYS, text=text)
+    assert words in said(plan)
+    assert ("0755" in said(plan)) == (kind != "Secret")
+    assert plan.changes == ()
+
+
+def test_a_synced_namespace_is_not_taken_for_an_undeclared_object_of_ours():
+    cluster = Cluster().sync(resource("Namespace", "new"))
+    [live] = cluster.live.values()
+    cluster.view.put(live.obj)
+    plan = cluster.plan(resource("Namespace", "new"))
+    assert (plan.changes, plan.holds) == ((), ())
 
 
 def test_an_unreadable_empty_or_changed_source_prunes_nothing():
@@ -227,7 +249,7 @@ def test_a_secret_stays_with_a_held_or_a_protected_instance():
         owned = {names.OWNER: "agent/s:ServiceInstance/shop/db"} | db["metadata"]["annotations"]
         labels = next(iter(cluster.live.values())).obj["metadata"]["labels"]
         db = with_metadata(db, namespace="shop", labels=labels, annotations=owned, uid="1")
-        cluster.view.put(db | {"status": {"journal": "unreadable, so the worst is assumed"}})
+        cluster.view.put(db | {"status": {"journal": {"operation": "unreadable"}}})
         return cluster.plan(STAYS)
 
     plan = removing("delete")

@@ -60,7 +60,7 @@ def test_one_commit_builds_a_namespace_and_its_removal_leaves_nothing_behind(
         diff = world.agent.diff(*ALSO, expect=1)
         assert (diff.json["problems"], audit.writes()) == ([], [])
         assert list(actions(diff).values()) == ["create"] * 13
-        assert {("Namespace", "shop"), ("Widget", "one")} < actions(diff).keys()
+        assert {("Namespace", "shop"), ("Widget.example.com", "one")} < actions(diff).keys()
 
         world.agent.sync(*QUICK, *ALSO)
         assert world.broker.operations() == ["provision", "bind"]
@@ -75,8 +75,10 @@ def test_one_commit_builds_a_namespace_and_its_removal_leaves_nothing_behind(
         assert audit.writes(ignoring=OWN_WRITES) == []
 
         world.repo.commit({"tuning.yaml": tuning(PASSWORD + "-staple")})
-        [change] = world.agent.diff(*ALSO, expect=1).json["changes"]
-        assert [field["path"] for field in change["fields"]] == ["data.parameters"]
+        changes = {each["name"]: each for each in world.agent.diff(*ALSO, expect=1).json["changes"]}
+        assert changes.keys() == {"tuning", "orders"}
+        assert [field["path"] for field in changes["tuning"]["fields"]] == ["data.parameters"]
+        assert changes["orders"]["operations"] == ["update"]
         world.repo.reset("HEAD~")
 
         world.repo.remove("shop", "tuning")
