@@ -1,6 +1,7 @@
 """Wires the adapters to the loops, and starts and stops them."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -220,4 +221,7 @@ def run_until_signalled(work: Coroutine[Any, Any, _T]) -> _T:
         except asyncio.CancelledError:
             raise StoppedError("Stopped. The next run resumes what this one left.") from None
 
+    # The cache holds millions of containers and no cycle, so the collector need not look often.
+    gc.freeze()
+    gc.set_threshold(5_000)
     return asyncio.run(main())

@@ -1,5 +1,6 @@
 """A new control plane, repository and broker with a running agent, and the meters on them."""
 
+import json
 import os
 import re
 import tempfile
@@ -81,13 +82,16 @@ class Stage:
         return self.cluster.get("GitSource", name)["status"]
 
     def wait_until_synced(self, repo=None, name="default"):
-        head = (repo or self.repo).head
-
-        def synced():
-            status = self.source_status(name)
-            return (status["revision"], status["lastConditionState"]) == (head, "Ready")
-
-        eventually(synced, timeout=PATIENCE, describe=lambda: self.source_status(name))
+        """By a watch, since polling would take a share of the cores that are being measured."""
+        wanted, status = ((repo or self.repo).head, "Ready"), {}
+        query = {"watch": 1, "fieldSelector": f"metadata.name={name}", "timeoutSeconds": PATIENCE}
+        path = self.cluster.path("GitSource")
+        with self.cluster.http.stream("GET", path, params=query, timeout=None) as events:
+            for line in events.iter_lines():
+                status = json.loads(line)["object"].get("status", {})
+                if (status.get("revision"), status.get("lastConditionState")) == wanted:
+                    return
+        raise AssertionError(f"Still not synced after {PATIENCE} s: {status}")
 
     def wait_until_idle(self):
         """Returns the start of the first half second in which the agent hardly ran."""

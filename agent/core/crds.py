@@ -59,9 +59,8 @@ def _root(schema: Json) -> Json:
     longest = fields["metadata"]["properties"]["name"]["maxLength"]
     name = {"type": "string", "maxLength": longest}
     fields["metadata"] = {"type": "object", "properties": {"name": name}}
-    for field in fields["status"].get("properties", {}).values():
-        if field["type"] == "object":
-            field |= _ATOMIC
+    # It has one writer, and managedFields that list its parts would slow every write.
+    fields["status"] |= _ATOMIC
     return root
 
 

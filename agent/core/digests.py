@@ -3,11 +3,15 @@
 import hashlib
 import hmac
 import json
-from typing import Any
+from typing import Any, Final
+
+_encode: Final = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def canonical(value: Any) -> bytes:
-    return json.dumps(_as_stored(value), sort_keys=True, separators=(",", ":")).encode()
+    text = _encode(value)
+    may_hold_whole_float = ".0" in text or "e+" in text
+    return (_encode(_as_stored(value)) if may_hold_whole_float else text).encode()
 
 
 def _as_stored(value: Any) -> Any:

@@ -37,10 +37,14 @@ class Applied:
         return Author(self.email, self.commit) if self.email else None
 
     def __str__(self) -> str:
-        stated = {name: value for name, value in asdict(self).items() if value}
+        stated = {name: value for name in _FIELD_TYPES if (value := getattr(self, name))}
         return json.dumps(stated, separators=(",", ":"))
 
 
+_FIELD_TYPES: Final = {name: type(value) for name, value in asdict(Applied()).items()}
+
+
+@lru_cache(maxsize=1024)
 def source_label(source: Key) -> str:
     return digest(source.path)
 
@@ -70,10 +74,8 @@ def applied_of(obj: Json) -> Applied:
 def _parse_applied(text: str) -> Applied:
     try:
         stated = json.loads(text)
-        fields = asdict(Applied())
-        return Applied(
-            **{name: type(fields[name])(stated[name]) for name in fields.keys() & stated}
-        )
+        known = _FIELD_TYPES.keys() & stated
+        return Applied(**{name: _FIELD_TYPES[name](stated[name]) for name in known})
     except (ValueError, TypeError):
         return Applied()
 

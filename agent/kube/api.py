@@ -1,7 +1,6 @@
 """The verbs of the Kubernetes API, on plain JSON, with failures as our own errors."""
 
 import asyncio
-import json
 import random
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +8,7 @@ from typing import Any, Final, Protocol
 from urllib.parse import quote, urlencode
 
 import aiohttp
+import orjson
 
 from agent.kube.connection import Connection
 from agent.model import kinds
@@ -90,7 +90,7 @@ class KubeApi:
         with self._translating():
             async with response:
                 async for line in _lines(response):
-                    event = json.loads(line)
+                    event = orjson.loads(line)
                     if event["type"] == "ERROR":  # An expiry arrives inside a 200 stream.
                         raise StaleError(event["object"].get("message", "The watch ended"))
                     yield event["type"], event["object"]
@@ -120,7 +120,7 @@ class KubeApi:
             response = await self._open(method, path, body, accept, _TIMEOUT, media_type)
             with self._translating():
                 async with response:
-                    return dict(json.loads(await response.read()))
+                    return dict(orjson.loads(await response.read()))
 
     async def _open(
         self, method: str, path: str, body: Any, accept: str, timeout: float, media_type: str = ""
@@ -152,7 +152,7 @@ class KubeApi:
     def _error(self, method: str, path: str, status: int, text: str) -> Exception:
         body: Json = {}
         with suppress(ValueError, TypeError):
-            body = dict(json.loads(text))
+            body = dict(orjson.loads(text))
         message = " ".join(str(body.get("message") or f"status {status}").split())
         named = isinstance(body.get("details"), dict) and body["details"].get("name")
         if status == 404 and not named:

@@ -15,7 +15,8 @@ from agent.model.objects import Json, Key, key_of, spec_of, version_of
 from agent.model.plans import Change
 from agent.model.steps import Delete, Save, Write
 
-_WRITERS: Final = 12
+# Few enough that the lifecycle keeps up: what waits for a broker's slot is decided twice.
+_WRITERS: Final = 4
 _NEED_IDS: Final = (kinds.INSTANCE.name, kinds.BINDING.name)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Final
 
 from agent.core import indexes
@@ -23,7 +23,8 @@ from agent.model.standings import Progress, Standing
 
 _WATCHED_METADATA: Final = ("uid", "generation", "labels", "annotations", "deletionTimestamp")
 _IDLE_PER_BUSY: Final = 4  # Planning again because the cluster changed takes a fifth of the time.
-_LONGEST_IDLE: Final = 5
+_SHORTEST_IDLE: Final = timedelta(milliseconds=20)
+_LONGEST_IDLE: Final = timedelta(seconds=5)
 _LONGEST_PAUSE: Final = 30  # Seconds, after a pass that was cut short.
 
 
@@ -118,17 +119,24 @@ class SourceLoop:
             self._passes.close()
 
     async def _until_woken(self) -> None:
-        if busy := self._passes.take_planning_seconds():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(_IDLE_PER_BUSY * busy, _LONGEST_IDLE)):
-                    await self._poll_wanted.wait()
         left = (self.due - self._runtime.now()).total_seconds() if self.due else None
         try:
             async with asyncio.timeout(left):
                 await self._wake.wait()
         except TimeoutError:
-            self._passes.plan_is_old = True
+            self._replan()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._idle_time().total_seconds()):
+                await self._poll_wanted.wait()
         self._wake.clear()
+
+    def _idle_time(self) -> timedelta:
+        """How long changes in the cluster are gathered, so that one pass serves many."""
+        if not self._passes.needs_planning:
+            return _SHORTEST_IDLE
+        began, ended = self._passes.planned_between
+        rested = ended + min(_IDLE_PER_BUSY * (ended - began), _LONGEST_IDLE)
+        return min(max(rested - self._runtime.now(), _SHORTEST_IDLE), _LONGEST_IDLE)
 
     async def _one_pass(self) -> bool:
         """False if it was cut short."""

@@ -48,6 +48,7 @@ class Passes:
         self.standing = status.FETCHING
         self.secrets: set[Key] = set()  # Those that a fetch reads.
         self.plan_is_old = self.cluster_moved = False
+        self.planned_between = (runtime.now(), runtime.now())
         self._key, self._runtime, self._store = key, runtime, runtime.cache.store
         self._open_checkout, self._unsettled = open_checkout, unsettled
         self._thread = runtime.new_thread(f"source-{key.name}")
@@ -57,7 +58,6 @@ class Passes:
         self._matches: Matches = {}
         self._refused: dict[Key, str] = {}
         self._handled_request = ""
-        self._planning_seconds = 0.0
 
     @property
     def is_suspended(self) -> bool:
@@ -68,9 +68,10 @@ class Passes:
         plan = self.plan
         return plan is not None and bool(plan.changes or any(each.key for each in plan.problems))
 
-    def take_planning_seconds(self) -> float:
-        seconds, self._planning_seconds = self._planning_seconds, 0
-        return seconds
+    @property
+    def needs_planning(self) -> bool:
+        moved = self.cluster_moved and self.has_unfinished_business
+        return self.plan is None or self.plan_is_old or moved
 
     async def run(self, *, fetch: bool) -> bool:
         """True if it has applied something, so that another pass must look at the result."""
@@ -92,7 +93,7 @@ class Passes:
         if fetch:
             self._handled_request = request
         applied = False
-        if self._checkout and self._checkout.head and self._needs_planning():
+        if self._checkout and self._checkout.head and self.needs_planning:
             applied = await self._plan_and_apply(self._checkout)
         await self._publish(stored, self._verdict())
         return applied
@@ -133,10 +134,6 @@ class Passes:
         self.plan_is_old |= is_new or bool(self.failure or self._refused)
         self.failure, self._refused = None, {}
 
-    def _needs_planning(self) -> bool:
-        moved = self.cluster_moved and self.has_unfinished_business
-        return self.plan is None or self.plan_is_old or moved
-
     async def _plan_and_apply(self, checkout: Checkout) -> bool:
         self.plan_is_old = self.cluster_moved = False
         started, view = self._runtime.now(), self._store.copy()
@@ -157,7 +154,7 @@ class Passes:
         )
         self.plan = self._with_refusals(made)
         self._baseline = status.baseline_of(source, made.revision, checkout.reading)
-        self._planning_seconds = (self._runtime.now() - started).total_seconds()
+        self.planned_between = (started, self._runtime.now())
         # Holds and approvals are stored before anything is deleted on the strength of them.
         await self._publish(stored, self._verdict())
         if made.complete and (answered := approvals(stored)):

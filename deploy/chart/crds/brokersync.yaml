@@ -229,6 +229,7 @@ spec:
                 description: When the catalog was last fetched.
                 type: string
                 nullable: true
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -452,6 +453,7 @@ spec:
                 description: When the catalog was last fetched.
                 type: string
                 nullable: true
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -576,6 +578,7 @@ spec:
               removedFromBrokerCatalog:
                 description: The broker no longer offers it.
                 type: boolean
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -700,6 +703,7 @@ spec:
               removedFromBrokerCatalog:
                 description: The broker no longer offers it.
                 type: boolean
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -845,6 +849,7 @@ spec:
               removedFromBrokerCatalog:
                 description: The broker no longer offers it.
                 type: boolean
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -990,6 +995,7 @@ spec:
               removedFromBrokerCatalog:
                 description: The broker no longer offers it.
                 type: boolean
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1213,24 +1219,28 @@ spec:
                 description: The ServicePlan, by the name of its object.
                 type: string
               clusterServiceClassRef:
+                x-kubernetes-map-type: atomic
                 description: The object that the agent resolved the name to.
                 type: object
                 properties:
                   name:
                     type: string
               clusterServicePlanRef:
+                x-kubernetes-map-type: atomic
                 description: The object that the agent resolved the name to.
                 type: object
                 properties:
                   name:
                     type: string
               serviceClassRef:
+                x-kubernetes-map-type: atomic
                 description: The object that the agent resolved the name to.
                 type: object
                 properties:
                   name:
                     type: string
               servicePlanRef:
+                x-kubernetes-map-type: atomic
                 description: The object that the agent resolved the name to.
                 type: object
                 properties:
@@ -1423,6 +1433,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-map-type: atomic
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1550,6 +1561,7 @@ spec:
               instanceRef:
                 required:
                 - name
+                x-kubernetes-map-type: atomic
                 description: The instance, in the same namespace.
                 type: object
                 properties:
@@ -1771,12 +1783,13 @@ spec:
                 description: NotRequired, Required, Succeeded or Failed.
                 type: string
               binding:
+                x-kubernetes-map-type: atomic
                 description: The Secret, for workloads that follow servicebinding.io.
                 type: object
                 properties:
                   name:
                     type: string
-                x-kubernetes-map-type: atomic
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1857,6 +1870,7 @@ spec:
               secretRef:
                 required:
                 - name
+                x-kubernetes-map-type: atomic
                 description: A Secret with Git credentials.
                 type: object
                 properties:
@@ -1873,6 +1887,7 @@ spec:
                   secretRef:
                     required:
                     - name
+                    x-kubernetes-map-type: atomic
                     description: A Secret with the trusted public keys.
                     type: object
                     properties:
@@ -1896,6 +1911,7 @@ spec:
                   secretRef:
                     required:
                     - name
+                    x-kubernetes-map-type: atomic
                     description: A Secret with a token. By default the one with the Git credentials.
                     type: object
                     properties:
@@ -2029,6 +2045,7 @@ spec:
                 type: array
                 items:
                   type: string
+            x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
