@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint test-pure soak bench format pins
+.PHONY: demo test lint test-pure soak bench format pins bytecode
 
 demo: $(INSTALLED)
 	$(BIN)/brokersync demo
 
-test: lint
+test: lint bytecode
 	$(BIN)/pytest -n 2
 
 test-pure: $(INSTALLED)
@@ -17,7 +17,7 @@ soak: $(INSTALLED)
 	$(BIN)/python -m tests.simulation.soak --count 100000
 
 # `make bench ROWS="sync diff"` runs some rows only.
-bench: $(INSTALLED)
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ROWS)
 
 lint: $(INSTALLED)
@@ -29,6 +29,10 @@ lint: $(INSTALLED)
 format: $(INSTALLED)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+# As an installation does. Where Python may not write it, every start would compile anew.
+bytecode: $(INSTALLED)
+	$(BIN)/python -m compileall -q agent
 
 # Records the versions that are installed now.
 pins:

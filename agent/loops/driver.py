@@ -19,10 +19,12 @@ from agent.core.conditions import conditions_only
 from agent.core.context import Context
 from agent.core.indexes import Term
 from agent.core.lifecycle.binding_ids import ids_of
+from agent.core.ownership import owner_of
 from agent.core.store import RecordingView
 from agent.loops.queue import Dependencies, Lanes, WorkQueue
 from agent.loops.reads import Reads, RecentSecrets
 from agent.loops.runtime import Runtime
+from agent.loops.slots import Slots
 from agent.model.calls import Call, Endpoint
 from agent.model.errors import PermanentError, StaleError, TransientError
 from agent.model.kinds import Kind
@@ -51,7 +53,7 @@ class Driver:
         self._dependencies = Dependencies()
         self._lanes = Lanes()
         self._secrets = RecentSecrets()
-        self._slots: dict[tuple[Key, int], asyncio.Semaphore] = {}
+        self._slots: dict[tuple[Key, int], Slots] = {}
         self._failures: dict[Key, int] = {}
         self._interrupted: set[Key] = set()  # By a transient failure.
         self._calls_under_way = 0
@@ -103,7 +105,7 @@ class Driver:
 
     async def _reconcile(self, key: Key, lane: Key) -> None:
         reads = Reads(self._cache, self._secrets)
-        slot: asyncio.Semaphore | None = None
+        slot: Slots | None = None
         try:
             for _ in range(_MOST_STEPS):
                 obj = self._store.get(key)
@@ -124,8 +126,8 @@ class Driver:
                     continue
                 if slot is not (needed := self._slots_of(step.call.endpoint)):
                     _release(slot)
-                    slot, waited = None, needed.locked()
-                    await needed.acquire()
+                    slot = None
+                    waited = await needed.acquire(owner_of(obj) or key.namespace)
                     slot = needed
                     if waited:  # The decision has aged.
                         reads.forget()
@@ -138,11 +140,11 @@ class Driver:
         finally:
             _release(slot)
 
-    def _slots_of(self, endpoint: Endpoint) -> asyncio.Semaphore:
+    def _slots_of(self, endpoint: Endpoint) -> Slots:
         """Each broker has its own, so that one that hangs delays no other."""
         limit = endpoint.options.concurrency
         if (endpoint.broker, limit) not in self._slots:
-            self._slots[endpoint.broker, limit] = asyncio.Semaphore(limit)
+            self._slots[endpoint.broker, limit] = Slots(limit)
         return self._slots[endpoint.broker, limit]
 
     def _rest(self, key: Key, step: Rest, reads: set[Term]) -> None:
@@ -257,6 +259,6 @@ class Driver:
         return min(gap.total_seconds(), _LONGEST_PAUSE)
 
 
-def _release(slot: asyncio.Semaphore | None) -> None:
+def _release(slot: Slots | None) -> None:
     if slot:
         slot.release()

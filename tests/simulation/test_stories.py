@@ -11,6 +11,21 @@ def test_a_pair_costs_seven_writes_and_two_calls(sim):
     assert len([key for _, key in sim.writes if key.kind != "GitSource"]) == 7
 
 
+def test_a_poll_that_finds_nothing_new_opens_no_tree(sim):
+    sim.repo.commit(instance("orders"))
+    sim.settle()
+    opened, tree, polls = [], sim.repo.tree, sim.source.syncs["success"]
+    sim.repo.tree = lambda sha: opened.append(sha) or tree(sha)
+
+    sim.poll()
+    sim.settle()
+    assert (sim.source.syncs["success"], opened) == (polls + 1, [])
+
+    commit = sim.repo.commit(instance("users"))
+    sim.settle()
+    assert opened == [commit]
+
+
 def test_instance_removed_during_a_crash_leaves_no_orphan(sim):
     sim.repo.commit(instance("orders"))
     sim.run_until(lambda: sim.broker.instances)
