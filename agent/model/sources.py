@@ -56,6 +56,7 @@ class Trace:
 
     author: Author  # Of the commit that last changed it, or removed it.
     last: Declaration | None = None  # If it was removed: how it was declared until then.
+    heirs: tuple[Declaration, ...] = ()  # Its later names by `moved-from`, if they are gone too.
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,6 +38,7 @@ class Promises:
         self._made_for = {}  # From an ID to the first object that named it.
         self._named_by = {}  # From an instance ID to the last object that named it.
         self._pruned = set()  # UIDs whose deprovision has gone out under a prune mark.
+        self._mitigating = set()  # UIDs whose deprovision under way was stored before any deletion.
         self._cluster.on_change = self._after_write
         self._broker.on_call = self._before_call
         self._broker.on_creation = self._after_creation
@@ -61,6 +62,10 @@ class Promises:
             self._named_by[id_] = key_of(obj)
             if status_of(obj).get("provisionStatus") == "Provisioned":
                 self.with_data.add(id_)
+            if status_of(obj).get("journal", {}).get("operation", {}).get("verb") != "deprovision":
+                self._mitigating.discard(uid_of(obj))
+            elif not is_deleting(obj):
+                self._mitigating.add(uid_of(obj))
         if status_of(obj).get("lastConditionState") == "Failed" and "IDConflict" in str(obj):
             self.disowned.add(id_)
             if obj["kind"] == "ServiceInstance":
@@ -117,7 +122,7 @@ class Promises:
         """It traces back to a removal from Git, a deletion outside Git, or a failed minted ID."""
         if obj["kind"] == "RetainedInstance":
             require(names.DEPROVISION in annotations_of(obj), "Retained means kept", id_)
-        elif is_deleting(obj):
+        elif is_deleting(obj) and uid_of(obj) not in self._mitigating:
             name = key_of(obj).name.removesuffix("-renamed")
             require(name not in self.precious, "No data is destroyed by accident", key_of(obj))
             if status_of(obj).get("pruneMark", {}).get("uid") == uid_of(obj):

@@ -11,6 +11,7 @@ from agent.loops.announcer import Announcer
 from agent.model import names
 from agent.model.calls import Silence
 from agent.model.standings import Progress
+from tests.simulation.guarding import restore
 from tests.support.manifests import binding, instance
 
 
@@ -256,6 +257,26 @@ def test_a_creation_that_lands_after_its_removal_is_removed_again(sim):
     sim.run_for(30)
     sim.loop.run_until_complete(sim.broker.call(sim.broker.received("provision")[0].call))
     assert (orders(sim).reason, len(sim.broker.instances)) == ("ConfirmingRemoval", 1)
+    sim.settle()
+    assert sim.broker.instances == {}
+
+
+def test_a_restore_does_not_forget_that_a_creation_may_still_land(sim):
+    sim.broker.answer("provision", Silence.UNANSWERED)
+    sim.broker.answer("provision", 500, times=None)
+    sim.repo.commit(instance("orders"))
+    sim.run_until(lambda: sim.instance("orders") and orders(sim).reason == "ConfirmingRemoval")
+    sim.crash()
+    sim.cluster.lose(backup := sim.instance("orders"))
+    restore(sim, backup)
+    sim.restart()
+    sim.run_for(5)
+    sim.repo.remove("orders")
+    sim.run_for(5)
+
+    sim.broker.clear_faults()
+    sim.loop.run_until_complete(sim.broker.call(sim.broker.received("provision")[0].call))
+    assert len(sim.broker.instances) == 1
     sim.settle()
     assert sim.broker.instances == {}
 

@@ -1,77 +1,28 @@
-"""Holds, policies, grace and moves, told as stories."""
+"""Holds and renames, told as stories."""
 
 import json
 
 import pytest
 
 from agent.core.source.holds import stored_form, stored_holds
-from agent.model import kinds, names
-from agent.model.objects import Key, key_of, status_of
-from agent.model.plans import Action, Hold, HoldReason
-from tests.simulation.model_api import plain_object
+from agent.model import names
+from agent.model.objects import Key, status_of
+from agent.model.plans import Hold, HoldReason
+from tests.simulation.guarding import (
+    BROKEN,
+    MOVED,
+    RETAIN,
+    approve,
+    configure,
+    first,
+    given,
+    held,
+    holds,
+    many,
+    push,
+    restore,
+)
 from tests.support.manifests import binding, instance
-
-MOVED = {names.MOVED_FROM: "shop/orders"}
-RETAIN, PROTECT = ({names.DELETION_POLICY: word} for word in ("retain", "protect"))
-BROKEN = "kind: [ServiceInstance"
-
-
-def push(sim, *changes, **options):
-    sim.repo.commit(*changes, **options)
-    sim.run_for(5)
-
-
-def given(sim, *declarations):
-    push(sim, *declarations)
-    assert sim.standing(sim.stored_source).ready
-    sim.broker.calls.clear()
-
-
-def holds(sim):
-    return [hold for hold in stored_holds(sim.stored_source) if not hold.approved]
-
-
-def held(sim):
-    """The names of the held instances, by reason."""
-    return {
-        hold.reason: [key.name for key, _ in hold.leaving if key.kind == "ServiceInstance"]
-        for hold in holds(sim)
-    }
-
-
-def approve(sim, *ids):
-    approved = ",".join(ids or [hold.id for hold in holds(sim)])
-    sim.cluster.edit(sim.stored_source, annotations={names.APPROVE: approved})
-    sim.run_for(5)
-
-
-def configure(sim, **spec):
-    sim.cluster.edit(sim.stored_source, spec=spec)
-    sim.poll()
-    sim.run_for(5)
-
-
-def problems(sim):
-    return " ".join(each["message"] for each in status_of(sim.stored_source)["problems"])
-
-
-def restore(sim, obj):
-    restored = sim.cluster.create(obj)
-    sim.cluster.replace_status({**restored, "status": obj["status"]})
-
-
-def claim(sim, namespace, name, key="ServiceInstance shop/orders"):
-    other = plain_object(kinds.SOURCE, name, namespace, spec={"repository": "https://git.test/x"})
-    sim.cluster.replace_status({**sim.cluster.create(other), "status": {"claims": [key]}})
-    sim.run_for(1)
-
-
-def many(count):
-    return [instance(f"db{number}") for number in range(count)]
-
-
-def first(count):
-    return [f"db{number}" for number in range(count)]
 
 
 def test_a_hold_outlasts_a_restart_and_later_commits_and_keeps_the_bindings(sim):
@@ -278,123 +229,6 @@ def test_an_instance_retained_earlier_does_not_hold_a_new_one(sim):
     push(sim, remove=["orders"])
     push(sim, instance("sales"))
     assert sim.broker.operations() == ["provision"]
-
-
-def move_across_namespaces(sim):
-    moved = instance("sales", namespace="other", annotations=MOVED)
-    sim.repo.commit(moved, remove=["orders"])
-    return ["other/sales"], 0
-
-
-def retain(sim):
-    sim.repo.commit(instance("orders", annotations=RETAIN))
-    sim.repo.remove("orders")
-    return [], 1
-
-
-@pytest.mark.parametrize("story", [move_across_namespaces, retain])
-def test_a_crash_at_any_step_of_a_move_or_a_retain_calls_no_broker(sim, story):
-    for step in range(1, 100):
-        given(sim, instance("orders"))
-        sim.chaos.crash_at = sim.chaos.passages + step
-        objects, records = story(sim)
-        sim.run_for(20)
-        assert [key_of(each).path for each in sim.cluster.list("ServiceInstance")] == objects
-        assert len(sim.cluster.list("RetainedInstance")) == records
-        assert sim.broker.operations() == [] and len(sim.broker.instances) == 1
-        if sim.chaos.passages < sim.chaos.crash_at:
-            break
-        back = {names.MOVED_FROM: "other/sales"}
-        push(sim, instance("orders", annotations=back), remove=["sales"])
-    assert 8 < step < 99
-
-
-def test_a_protected_instance_keeps_its_binding_and_its_broker(sim):
-    given(sim, instance("orders", annotations=PROTECT), binding("orders"))
-    configure(sim, allowEmpty=True)
-    push(sim, remove=["orders", "orders-binding", "main-broker"])
-
-    assert "is protected" in problems(sim) and sim.broker.operations() == []
-    assert sim.secret("orders") and sim.cluster.list("ClusterServiceBroker")
-
-
-def test_a_policy_set_by_hand_is_obeyed_if_it_is_stricter(sim):
-    given(sim, instance("orders"))
-    sim.cluster.edit(sim.instance("orders"), annotations=RETAIN)
-    push(sim, remove=["orders"])
-    assert sim.cluster.list("RetainedInstance") and sim.broker.operations() == []
-
-
-def test_a_retained_instance_is_not_reattached_under_another_class(sim):
-    [db] = sim.broker.services
-    plans = [{"id": "queue-small", "name": "small", "description": "small"}]
-    sim.broker.services.append(db | {"id": "queue-service", "name": "queue", "plans": plans})
-    given(sim, instance("orders", annotations=RETAIN))
-    push(sim, remove=["orders"])
-    push(sim, instance("orders", service="queue"))
-
-    assert "another class" in problems(sim) and sim.broker.operations() == []
-    assert sim.cluster.list("RetainedInstance")
-
-
-def test_a_removed_instance_is_deprovisioned_when_its_grace_ends(sim):
-    configure(sim, deletionGrace="1h")
-    given(sim, instance("orders"))
-    push(sim, remove=["orders"])
-    sim.restart()
-    sim.run_for(3500)
-    assert sim.broker.operations() == []
-    sim.run_for(200)
-    assert sim.broker.operations() == ["deprovision"]
-
-
-@pytest.mark.parametrize("fields", [{}, {"unknownField": 1}], ids=["valid", "faulty"])
-def test_a_revert_within_the_grace_clears_the_mark(sim, fields):
-    configure(sim, deletionGrace="1m")
-    given(sim, instance("orders"))
-    push(sim, remove=["orders"])
-    push(sim, instance("orders", **fields))
-    sim.run_for(100)
-    sim.cluster.delete(sim.instance("orders"))
-    sim.run_for(5)
-    assert sim.broker.operations() == []
-
-
-def test_a_claim_from_out_of_reach_does_not_stop_a_prune(sim):
-    given(sim, instance("orders"))
-    claim(sim, "other", "stranger")
-    push(sim, remove=["orders"])
-    assert sim.broker.operations() == ["deprovision"]
-
-
-def test_a_claim_from_out_of_reach_does_not_hide_the_rightful_heir(sim):
-    given(sim, instance("orders"))
-    claim(sim, "shop", "team")
-    claim(sim, "other", "stranger")
-    push(sim, remove=["orders"])
-    assert sim.instance("orders")["metadata"]["annotations"][names.HANDOVER] == "shop/team"
-    assert sim.broker.operations() == []
-
-
-@pytest.mark.parametrize(
-    "fault", [instance("orders", unknownField=1), BROKEN], ids=["bad", "broken"]
-)
-def test_a_claim_stands_while_its_declaration_has_an_error(sim, fault):
-    given(sim, instance("orders"))
-    sim.cluster.create(plain_object(kinds.SOURCE, "old", "agent", spec={"repository": "/old"}))
-    theirs = {names.OWNER: "agent/old:ServiceInstance/shop/orders"}
-    sim.cluster.edit(sim.instance("orders"), annotations=theirs)
-    sim.run_for(5)
-    push(sim, {"orders.yaml": fault})
-    assert status_of(sim.stored_source)["claims"] == ["ServiceInstance shop/orders"]
-
-
-def test_a_tenant_cannot_claim_a_protected_instance(sim):
-    given(sim, instance("orders", annotations=PROTECT))
-    claim(sim, "shop", "team")
-    sim.repo.remove("orders")
-    assert Action.HAND_OVER not in [change.action for change in sim.diff().changes]
-    assert "is protected" in sim.diff().errors[0].message
 
 
 def test_a_hold_on_thousands_of_objects_is_small_in_status_and_loses_none():

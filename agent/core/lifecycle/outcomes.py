@@ -132,6 +132,7 @@ def interrupted(case: Case, operation: Operation, mitigate: bool = True) -> Jour
         varied=operation.diverged or _has_varied(journal, request),
         due=case.now if minted and mitigate else None,
         unsure=operation.unanswered or bool(earlier and earlier.unsure),
+        not_before=earlier.not_before if earlier else None,
     )
     return replace(journal, leftovers=(*journal.leftovers_without(request.id), orphan))
 

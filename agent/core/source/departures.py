@@ -54,7 +54,8 @@ def policy_for(instance: Json, scene: Scene) -> Policy:
     trace = scene.snapshot.traces.get(key_of(instance))
     stated = [annotations_of(instance).get(names.DELETION_POLICY, ""), applied_of(instance).policy]
     if trace and trace.last:
-        stated.append(annotations_of(trace.last.body).get(names.DELETION_POLICY, ""))
+        declared = (annotations_of(each.body) for each in (trace.last, *trace.heirs))
+        stated += (annotations.get(names.DELETION_POLICY, "") for annotations in declared)
     default = scene.source.deletion_policy
     # A word that is none of the three was surely not meant to destroy anything.
     return max(Policy.__members__.get(w.upper(), Policy.PROTECT) if w else default for w in stated)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Final, TypeAlias
 
+from agent.core.source.lineage import moved_from
 from agent.core.supporting.naming import short_name
 from agent.model import names
 from agent.model.commits import Commit
@@ -31,6 +33,8 @@ def trace(
     """Walks back from the head only as far as it must."""
     traces: dict[Key, Trace] = {}
     touched_by: dict[str, Author] = {}
+    ended: dict[Key, Declaration] = {}
+    moves: dict[Key, Key] = {}
     for commit in islice(commits, _DEEPEST):
         author = Author(commit.author_email, commit.sha)
         before = _declared(parse, ((change.path, change.before) for change in commit.changes))
@@ -40,8 +44,13 @@ def trace(
             if after[key].body == body and (key not in before or before[key].body != body):
                 traces.setdefault(key, Trace(author))
         removed = [before[key] for key in before.keys() - after.keys()]
+        if absent:
+            ended = {each.key: each for each in removed} | ended
+            moves |= {
+                old: new.key for new in (*removed, *after.values()) if (old := moved_from(new))
+            }
         for key, last in _matching(removed, absent).items():
-            traces.setdefault(key, Trace(author, last))
+            traces.setdefault(key, Trace(author, last, _heirs(key, moves, ended)))
         touched_by = {change.path: author for change in commit.changes} | touched_by
         if len(traces) == len(present) + len(absent):
             return traces
@@ -49,6 +58,15 @@ def trace(
     latest = Author(head.author_email, head.sha)
     guessed = {key: Trace(touched_by.get(each.file, latest)) for key, each in present.items()}
     return dict.fromkeys(absent, Trace(latest)) | guessed | traces
+
+
+def _heirs(
+    key: Key, moves: Mapping[Key, Key], ended: Mapping[Key, Declaration]
+) -> tuple[Declaration, ...]:
+    later: list[Key] = []
+    while key in moves and (key := moves[key]) not in later:
+        later.append(key)
+    return tuple(ended[each] for each in later if each in ended)
 
 
 def with_rendered_policies(
@@ -63,7 +81,7 @@ def with_rendered_policies(
         for key in sought & declarations.keys():
             last = declarations[key]
             if traces[key].last is None or names.DELETION_POLICY in annotations_of(last.body):
-                revised[key] = Trace(traces[key].author, last)
+                revised[key] = replace(traces[key], last=last)
         if not (sought := sought - declarations.keys()):
             break
     return revised
