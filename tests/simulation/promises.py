@@ -37,8 +37,7 @@ class Promises:
         self.is_restoring = False
         self._made_for = {}  # From an ID to the first object that named it.
         self._named_by = {}  # From an instance ID to the last object that named it.
-        self._pruned = set()  # UIDs whose deprovision has gone out under a prune mark.
-        self._mitigating = set()  # UIDs whose deprovision under way was stored before any deletion.
+        self._condemned = {}  # From a UID to the object as it stored the deprovision under way.
         self._cluster.on_change = self._after_write
         self._broker.on_call = self._before_call
         self._broker.on_creation = self._after_creation
@@ -63,9 +62,11 @@ class Promises:
             if status_of(obj).get("provisionStatus") == "Provisioned":
                 self.with_data.add(id_)
             if status_of(obj).get("journal", {}).get("operation", {}).get("verb") != "deprovision":
-                self._mitigating.discard(uid_of(obj))
-            elif not is_deleting(obj):
-                self._mitigating.add(uid_of(obj))
+                self._condemned.pop(uid_of(obj), None)
+            elif is_deleting(obj) and "pruneMark" in status_of(obj):
+                self._condemned[uid_of(obj)] = obj
+            else:
+                self._condemned.setdefault(uid_of(obj), obj)
         if status_of(obj).get("lastConditionState") == "Failed" and "IDConflict" in str(obj):
             self.disowned.add(id_)
             if obj["kind"] == "ServiceInstance":
@@ -120,15 +121,13 @@ class Promises:
 
     def _check_deprovision(self, id_, obj):
         """It traces back to a removal from Git, a deletion outside Git, or a failed minted ID."""
+        obj = self._condemned.get(uid_of(obj), obj)  # Once stored, it cannot be called back.
         if obj["kind"] == "RetainedInstance":
             require(names.DEPROVISION in annotations_of(obj), "Retained means kept", id_)
-        elif is_deleting(obj) and uid_of(obj) not in self._mitigating:
+        elif is_deleting(obj):
             name = key_of(obj).name.removesuffix("-renamed")
             require(name not in self.precious, "No data is destroyed by accident", key_of(obj))
-            if status_of(obj).get("pruneMark", {}).get("uid") == uid_of(obj):
-                self._pruned.add(uid_of(obj))
-            replay = status_of(obj)["journal"]["operation"].get("unanswered")
-            marked = "pruneMark" in status_of(obj) or (replay and uid_of(obj) in self._pruned)
+            marked = status_of(obj).get("pruneMark", {}).get("uid") == uid_of(obj)
             managed = names.OWNER in annotations_of(obj)
             require(marked or not managed, "Only Git deprovisions what Git manages", key_of(obj))
         else:

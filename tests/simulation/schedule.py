@@ -45,6 +45,7 @@ class Schedule:
         self.undo = None  # Ends the accident that is going on, if there is one.
         self.precious_ids = {}
         self._edits = 0
+        self._ever_declared = set()
 
     def run(self):
         sim, rng = self.sim, self.rng
@@ -137,8 +138,9 @@ class Schedule:
             parametersFrom=secret,
             externalID=written,
         )
-        if self.sim.instance(name) or self.cluster.list("RetainedInstance") or self._edits > 2:
+        if name in self._ever_declared:
             declared["spec"].pop("externalID", None)  # An ID cannot be changed.
+        self._ever_declared.add(name)
         self._commit(declared, *([binding(name)] if rng.random() < 0.75 else []))
 
     def _next(self):

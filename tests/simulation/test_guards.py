@@ -6,7 +6,7 @@ import pytest
 
 from agent.core.source.holds import stored_form, stored_holds
 from agent.model import names
-from agent.model.objects import Key, status_of
+from agent.model.objects import Key, key_of, status_of
 from agent.model.plans import Hold, HoldReason
 from tests.simulation.guarding import (
     BROKEN,
@@ -185,6 +185,25 @@ def test_a_move_whose_annotation_is_dropped_halfway_is_a_rename_again(sim):
 
     push(sim, instance("sales"))
     assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []
+
+
+@pytest.mark.parametrize("back", [{}, {names.MOVED_FROM: "sales"}])
+def test_a_move_that_is_undone_before_its_record_is_taken_in_loses_nothing(sim, back):
+    given(sim, instance("orders"))
+    [id_] = sim.broker.instances
+    sim.repo.commit(instance("sales", annotations=MOVED), remove=["orders"])
+    sim.run_until(lambda: sim.instance("sales"))
+    sim.crash()
+    assert sim.cluster.list("RetainedInstance")
+    sim.repo.commit(instance("orders", annotations=back), remove=["sales"])
+    sim.chaos.rates = {"API is slow": 1}
+    sim.restart()
+    sim.settle()
+
+    [heir] = sim.cluster.list("ServiceInstance")
+    assert (key_of(heir).name, heir["spec"]["externalID"]) == ("orders" if back else "sales", id_)
+    assert held(sim) == ({} if back else {HoldReason.PROBABLE_RENAME: ["sales"]})
+    assert sim.broker.operations() == []
 
 
 def test_a_rename_waits_while_another_file_is_unreadable(sim):

@@ -1,15 +1,19 @@
 """Removing what a broker holds: leftovers when they are due, and everything with the object."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from agent.core import indexes
+from agent.core.catalog.offerings import resolve
 from agent.core.lifecycle import credentials, operations, retention
+from agent.core.lifecycle.binding_ids import ids_of
 from agent.core.lifecycle.case import Case, Move
-from agent.core.lifecycle.relatives import bindings_in_the_way
+from agent.core.lifecycle.relatives import bindings_in_the_way, instance_key
+from agent.core.lifecycle.status import read_journal
 from agent.core.ownership import owner_of
 from agent.model import kinds
 from agent.model.journal import Author, Leftover, Operation, Request, Verb
-from agent.model.objects import status_of
+from agent.model.objects import key_of, spec_of, status_of
 from agent.model.standings import Obstacle, Progress, Standing
 from agent.model.steps import Delete
 from agent.model.times import format_time
@@ -52,6 +56,8 @@ def tear_down(case: Case) -> Move:
         return _remove(case, replace(journal.accepted, author=_remover(case)))
     if case.is_record:
         return Delete(case.obj)
+    if case.is_binding and (unconfirmed := _unconfirmed_binding(case)):
+        return replace(journal, leftovers=(unconfirmed,))
     if case.is_binding and (
         step := credentials.removal(case, credentials.secret_key(case.obj).name)
     ):
@@ -61,6 +67,30 @@ def tear_down(case: Case) -> Move:
     if journal.leftovers or (managed and not refused and retention.may_exist_unseen(case)):
         return retention.retain(case, "The broker may hold it, but never confirmed it as ours")
     return retention.release(case)
+
+
+def _unconfirmed_binding(case: Case) -> Leftover | None:
+    """One that was restored without its status, and leaves before it has been bound again."""
+    journal, id_ = case.journal, ids_of(case.obj).current
+    instance = case.view.get(instance_key(case.obj))
+    has_a_past = journal.requests or journal.spent or journal.setbacks or journal.minted == id_
+    if has_a_past or not instance or not owner_of(case.obj):
+        return None
+    with suppress(Obstacle):
+        held, instance_id = read_journal(instance), spec_of(instance).get("externalID")
+        if instance_id and instance_id != held.minted:  # Or nothing can be bound to it yet.
+            offering = resolve(instance, held.accepted, case.view)
+            request = Request(
+                key_of(offering.broker),
+                offering.service_id,
+                offering.plan_id,
+                instance_id,
+                id_,
+                secret_name=credentials.secret_key(case.obj).name,
+            )
+            ours = credentials.secret_names_binding(case, request)
+            return Leftover(request, ours=ours, orphan=True)
+    return None
 
 
 def _remover(case: Case) -> Author | None:

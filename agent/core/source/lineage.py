@@ -6,9 +6,10 @@ from agent.core import indexes
 from agent.core.lifecycle.retention import may_reattach, origin_of, record_of
 from agent.core.ownership import is_owned_by
 from agent.core.source.scene import Scene
+from agent.core.store import View
 from agent.model import kinds, names
 from agent.model.declarations import Declaration
-from agent.model.objects import Json, Key, annotations_of, key_of, spec_of
+from agent.model.objects import Json, Key, annotations_of, key_of, spec_of, uid_of
 from agent.model.standings import Obstacle
 
 MOVED_PATH = ("metadata", "annotations", names.MOVED_FROM)
@@ -34,6 +35,15 @@ def moved_from(declaration: Declaration) -> Key | None:
     return declaration.key._replace(namespace=namespace or declaration.key.namespace, name=name)
 
 
+def _has_an_heir(record: Json, view: View) -> bool:
+    """Another object is about to take it in, so its old name no longer stands for the instance."""
+    claimants = view.find(indexes.claimants_of(kinds.INSTANCE.name, spec_of(record)["externalID"]))
+    return any(
+        uid_of(each) != origin_of(record).get("uid") and may_reattach(each, record)
+        for each in claimants
+    )
+
+
 class Lineages:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -41,7 +51,7 @@ class Lineages:
         self._records = {  # The newest wins.
             Key(kinds.INSTANCE.name, origin["namespace"], origin["name"]): record
             for record in sorted(records, key=lambda each: each["metadata"]["creationTimestamp"])
-            if (origin := origin_of(record))
+            if (origin := origin_of(record)) and not _has_an_heir(record, scene.view)
         }
 
     def of(self, declaration: Declaration, wanted: Json) -> Lineage:
