@@ -1,6 +1,5 @@
 """Deletion policies, grace and claims, told as stories."""
 
-import json
 from itertools import pairwise
 
 import pytest
@@ -156,23 +155,3 @@ def test_a_policy_counts_though_it_was_declared_under_a_name_that_was_never_sync
 
     assert sim.broker.operations() == []
     assert bool(sim.instance("orders")) == (last_annotations == PROTECT)
-
-
-@pytest.mark.parametrize("with_secret", [True, False])
-def test_a_binding_that_is_restored_without_status_and_deleted_at_once_is_not_forgotten(
-    sim, with_secret
-):
-    given(sim, instance("orders"), binding("orders"))
-    [id_] = sim.broker.bindings
-    sim.crash()
-    if not with_secret:
-        sim.cluster.lose(sim.cluster.get("Secret", "orders"))
-    sim.cluster.lose(backup := sim.binding("orders"))
-    sim.cluster.delete(sim.cluster.create(backup))
-    sim.repo.remove("orders-binding")
-    sim.restart()
-    sim.settle()
-
-    # Only the Secret proves that the ID is ours. Without it, a person is told.
-    assert sim.broker.operations() == ["unbind"] * with_secret
-    assert (id_ in json.dumps(sim.instance("orders")["status"])) is not with_secret

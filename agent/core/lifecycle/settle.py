@@ -139,7 +139,8 @@ def _after_conflict(case: Case, exchange: Exchange) -> Move:
             return _begin_fetching(case, operation)
         return _begin_polling(case, replace(exchange, reply=Reply(409)))
     if operation.verb is Verb.BIND and credentials.secret_names_binding(case, request):
-        return outcomes.succeeded(case, operation)  # Restored together with its Secret.
+        # Restored together with its Secret, but perhaps with an edit that was not yet carried out.
+        return outcomes.succeeded(case, replace(operation, diverged=True))
     if tried_before and request.binding_id not in ("", case.external_id):
         # Only the agent makes a binding's further IDs, so this is an attempt from before a restore.
         return _without_credentials(case, replace(operation, confirmed=True), _NOT_REPEATED)

@@ -1,0 +1,42 @@
+"""Bindings that come back from a backup without their status."""
+
+import json
+
+import pytest
+
+from tests.simulation.guarding import given
+from tests.support.manifests import binding, instance
+
+
+@pytest.mark.parametrize("with_secret", [True, False])
+def test_a_binding_that_is_restored_without_status_and_deleted_at_once_is_not_forgotten(
+    sim, with_secret
+):
+    given(sim, instance("orders"), binding("orders"))
+    [id_] = sim.broker.bindings
+    sim.crash()
+    if not with_secret:
+        sim.cluster.lose(sim.cluster.get("Secret", "orders"))
+    sim.cluster.lose(backup := sim.binding("orders"))
+    sim.cluster.delete(sim.cluster.create(backup))
+    sim.repo.remove("orders-binding")
+    sim.restart()
+    sim.settle()
+
+    # Only the Secret proves that the ID is ours. Without it, a person is told.
+    assert sim.broker.operations() == ["unbind"] * with_secret
+    assert (id_ in json.dumps(sim.instance("orders")["status"])) is not with_secret
+
+
+def test_an_edit_that_the_backup_caught_before_it_was_carried_out_is_not_lost(sim):
+    given(sim, instance("orders"), binding("orders"))
+    sim.repo.commit(binding("orders", parameters={"role": "reader"}))
+    sim.run_until(lambda: "parameters" in sim.binding("orders")["spec"])
+    sim.crash()
+    sim.cluster.lose(backup := sim.binding("orders"))
+    sim.cluster.create(backup)
+    sim.restart()
+    sim.settle()
+
+    [held] = sim.broker.bindings.values()
+    assert (held.id, held.parameters) == (sim.secret("orders")["username"], {"role": "reader"})
