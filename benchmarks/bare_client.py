@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import json
 import ssl
 import time
 from contextlib import closing
+from typing import NamedTuple
 
 import aiohttp
 
@@ -12,23 +14,62 @@ from agent.model import kinds
 from agent.model.objects import with_annotations
 from agent.sandbox.control_plane import control_plane
 from benchmarks import workload
+from benchmarks.meters import server_cpu_seconds
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
 
 _CONNECTIONS = 16
 _PAIR = (kinds.INSTANCE, kinds.BINDING)
+_WRITTEN = (*_PAIR, kinds.SECRET)
+_GIVEN = ("labels", "annotations", "finalizers", "ownerReferences")
 
 
-def floor_seconds(count):
+class Cost(NamedTuple):
+    seconds: float
+    server_cpu: float
+
+
+def floor(count):
     """The seven writes of each pair: minimal objects, schemaless CRDs, a watch on each kind."""
     with control_plane() as plane, closing(Cluster(plane)) as cluster:
         for kind in _PAIR:
             cluster.create(_schemaless(kind))
         for kind in _PAIR:
             eventually(lambda kind=kind: cluster.list(kind.name) == [])
-        for namespace in workload.namespaces(count):
-            cluster.ensure_namespace(namespace)
-        return asyncio.run(_floor(cluster, count))
+        return _cost(cluster, count, _minimal_writes())
+
+
+def replay(count, writes):
+    """The same with the agent's own objects and CRDs: what no agent could go below."""
+    with control_plane() as plane, closing(Cluster(plane)) as cluster:
+        cluster.install_crds()
+        return _cost(cluster, count, writes)
+
+
+def recorded_writes(cluster, version):
+    """By kind, each state that the first pair has had since that version."""
+    query = {"watch": 1, "resourceVersion": version, "timeoutSeconds": 1}
+
+    def states(kind):
+        path = cluster.path(kind.name, namespace=workload.namespace_of(0))
+        lines = cluster.http.get(path, params=query).text.splitlines()
+        return [json.loads(line)["object"] for line in lines]
+
+    return {kind: states(kind) for kind in _WRITTEN}
+
+
+def _minimal_writes():
+    statuses = [{"status": {"phase": phase}} for phase in ("intent", "outcome")]
+    writes = {kind: [_object(kind, "", spec={"id": "db"}), *statuses] for kind in _PAIR}
+    return writes | {kinds.SECRET: [_object(kinds.SECRET, "", stringData={"password": "db"})]}
+
+
+def _cost(cluster, count, writes):
+    for namespace in workload.namespaces(count):
+        cluster.ensure_namespace(namespace)
+    cpu = server_cpu_seconds(cluster)
+    seconds = asyncio.run(_write_pairs(cluster, count, writes))
+    return Cost(seconds, server_cpu_seconds(cluster) - cpu)
 
 
 def create_secrets(cluster, count, size):
@@ -45,20 +86,20 @@ def create_secrets(cluster, count, size):
     asyncio.run(create_all())
 
 
-async def _floor(cluster, count):
+async def _write_pairs(cluster, count, writes):
     async def write_pair(session, number):
         name, namespace = f"db-{number}", workload.namespace_of(number)
-        for kind in _PAIR:
+        for kind, (first, *later) in writes.items():
             path = cluster.path(kind.name, namespace=namespace)
-            obj = await _write(session, "POST", path, _object(kind, name, spec={"id": name}))
-            for phase in ("intent", "outcome"):
-                obj["status"] = {"phase": phase}
+            metadata = {k: v for k, v in first["metadata"].items() if k in _GIVEN} | {"name": name}
+            obj = await _write(session, "POST", path, first | {"metadata": metadata})
+            for state in later:
+                del obj["metadata"]["managedFields"]
+                obj["status"] = state["status"]
                 obj = await _write(session, "PUT", f"{path}/{name}/status", obj)
-        secret = _object(kinds.SECRET, name, stringData={"password": name})
-        await _write(session, "POST", cluster.path("Secret", namespace=namespace), secret)
 
     async with _session(cluster.plane) as session:
-        paths = [cluster.path(kind.name, namespace="") for kind in (*_PAIR, kinds.SECRET)]
+        paths = [cluster.path(kind.name, namespace="") for kind in _WRITTEN]
         streams = [await session.get(path, params={"watch": "1"}) for path in paths]
         watches = [asyncio.create_task(_discard(stream)) for stream in streams]
         started = time.monotonic()

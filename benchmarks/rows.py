@@ -10,44 +10,60 @@ from pathlib import Path
 
 from agent.model import kinds, names
 from benchmarks import workload
-from benchmarks.bare_client import create_secrets, floor_seconds
+from benchmarks.bare_client import Cost, create_secrets, floor, recorded_writes, replay
 from benchmarks.broker import RETRY_AFTER
+from benchmarks.meters import server_cpu_seconds, server_metric
 from benchmarks.stage import PATIENCE, new_stage
 from tests.support.repository import Repository, isolated_environ
 from tests.support.waiting import eventually
 
 _REPEATS = 5
+_ROUNDS = 3
 _IDLE_SECONDS = 60
 
 
 def first_sync(stage, count):
     """Leaves the stage settled at that many pairs."""
     requests, cpu = stage.requests(), stage.cpu_seconds()
+    server_cpu = server_cpu_seconds(stage.cluster)
     seconds = stage.sync(*workload.pairs(count))
     stage.wait_until_idle()
+    cost = Cost(seconds, server_cpu_seconds(stage.cluster) - server_cpu)
     writes = (stage.requests() - requests)["writes"]
     assert stage.count_ready("ServiceInstance") == stage.count_ready("ServiceBinding") == count
-    yield "commit to all Ready", f"{seconds:.1f} s, {1000 * seconds / count:.1f} ms a pair"
+    yield "commit to all Ready", _per_pair(cost, count)
     yield "agent's CPU", f"{1000 * (stage.cpu_seconds() - cpu) / count:.1f} ms a pair"
     yield "API writes a pair", f"{writes / count:.2f}"
     yield "broker calls a pair", f"{stage.broker.operations / count:.2f}"
     yield "peak memory", f"{stage.peak_mib():.0f} MiB"
-    return seconds
+    return cost
 
 
 def sync(count):
-    floor = floor_seconds(count)
-    yield "floor", f"{floor:.1f} s"
-    with new_stage(count) as stage:
-        seconds = yield from first_sync(stage, count)
-    yield "against the floor", f"{seconds / floor:.2f} x"
+    """In rounds, since a machine's speed drifts."""
+    with new_stage(1) as stage:
+        version = stage.cluster.get("GitSource", "default")["metadata"]["resourceVersion"]
+        stage.sync(workload.pair(0))
+        writes = recorded_writes(stage.cluster, version)
+    replay_ratios, agent_ratios = [], []
+    for _ in range(_ROUNDS):
+        lowest = floor(count)
+        yield "floor", _per_pair(lowest, count)
+        with new_stage(count) as stage:
+            ours = yield from first_sync(stage, count)
+        replayed = replay(count, writes)
+        yield "the same writes, with no agent", _per_pair(replayed, count)
+        replay_ratios.append(replayed.seconds / lowest.seconds)
+        agent_ratios.append(ours.seconds / lowest.seconds)
+    yield "the same writes against the floor", _spread(replay_ratios, "x")
+    yield "the agent against the floor", _spread(agent_ratios, "x")
 
 
 def stored_size(stage):
     for kind in (kinds.INSTANCE, kinds.BINDING):
         obj = stage.cluster.get(kind.name, "db-0", workload.namespace_of(0))
         yield f"one {kind.name}", f"{len(json.dumps(obj, separators=(',', ':'))):,} bytes"
-    [size] = stage.server_metric("apiserver_storage_size_bytes")
+    [size] = server_metric(stage.cluster, "apiserver_storage_size_bytes")
     yield "etcd's file", f"{size.value / 2**20:.0f} MiB"
 
 
@@ -79,6 +95,8 @@ def restart(stage):
     stage.cluster.patch("GitSource", "default", asked)
     requests, operations, started = stage.requests(), stage.broker.operations, time.monotonic()
     stage.start()
+    eventually(lambda: stage.served.logged("running"), timeout=PATIENCE)
+    yield "start to a filled cache and running loops", f"{time.monotonic() - started:.1f} s"
     eventually(
         lambda: stage.source_status()["lastHandledSyncRequest"] == "restart", timeout=PATIENCE
     )
@@ -169,6 +187,11 @@ def _timed(command, env=None, expect=0):
     return time.monotonic() - started
 
 
-def _spread(seconds):
-    median = statistics.median(seconds)
-    return f"{median:.2f} s (median of {len(seconds)}, {min(seconds):.2f} to {max(seconds):.2f})"
+def _per_pair(cost, count):
+    each, server = (1000 * seconds / count for seconds in cost)
+    return f"{cost.seconds:.1f} s, {each:.1f} ms a pair; API server's CPU {server:.1f} ms a pair"
+
+
+def _spread(values, unit="s"):
+    span = f"{min(values):.2f} to {max(values):.2f}"
+    return f"{statistics.median(values):.2f} {unit} (median of {len(values)}, {span})"

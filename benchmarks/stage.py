@@ -9,12 +9,11 @@ from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from agent.model import kinds
 from agent.sandbox.control_plane import control_plane
 from benchmarks import workload
 from benchmarks.broker import running_broker
+from benchmarks.meters import server_metric
 from tests.support.agent import Agent
 from tests.support.cluster import Cluster
 from tests.support.manifests import broker_declaration
@@ -118,7 +117,7 @@ class Stage:
     def requests(self):
         """The API server's own counts so far, of `lists`, `writes` and `writes to objects`."""
         counts = Counter()
-        for sample in self.server_metric("apiserver_request_total"):
+        for sample in server_metric(self.cluster, "apiserver_request_total"):
             verb, resource = sample.labels["verb"], sample.labels["resource"]
             if resource in _COUNTED and verb == "LIST":
                 counts["lists"] += int(sample.value)
@@ -127,11 +126,6 @@ class Stage:
                 if resource not in (kinds.SOURCE.plural, kinds.EVENT.plural):
                     counts["writes to objects"] += int(sample.value)
         return counts
-
-    def server_metric(self, name):
-        lines = self.cluster.http.get("/metrics").text.splitlines()
-        text = "\n".join(line for line in lines if line.startswith(name + "{"))
-        return [each for family in text_string_to_metric_families(text) for each in family.samples]
 
     def _proc(self, name):
         return Path(f"/proc/{self.served.process.pid}/{name}").read_text()
