@@ -69,9 +69,10 @@ class Checkout:
             return replace(snapshot, rewritten=True, dropped=retained)
         before, after, read = self._mirror.tree(last), self._tree, self.reading.files
         parse, parse_any = self._reader.declarations_in, self._reader.declarations_in_any
+        absent = {key: self._traces[key] for key in sorted(leaving)}
         return replace(
             snapshot,
-            hidden=history.hidden(before, after, read, lambda _, file: parse_any(file), leaving),
+            hidden=history.hidden(before, after, read, lambda _, file: parse_any(file), absent),
             added=history.added(before, after, read, parse, set(map(key_of, survey.owned))),
             dropped=history.added(after, before, before, parse, retained),
         )

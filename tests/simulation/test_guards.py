@@ -206,6 +206,22 @@ def test_a_move_that_is_undone_before_its_record_is_taken_in_loses_nothing(sim, 
     assert sim.broker.operations() == []
 
 
+@pytest.mark.parametrize("was_readable", [True, False])
+def test_a_move_that_ends_in_an_unread_file_is_held(sim, was_readable):
+    given(sim, instance("orders"))
+    sim.crash()
+    moved = instance("sales", annotations=MOVED)
+    if was_readable:
+        sim.repo.commit(moved, remove=["orders"])
+        moved = instance("sales")
+    sim.repo.commit({"sales.yaml.bak": moved}, remove=["orders", "sales"])
+    sim.restart()
+    sim.settle()
+
+    assert held(sim) == {HoldReason.CHANGED_SOURCE: ["orders"]}
+    assert sim.broker.operations() == []
+
+
 def test_a_rename_waits_while_another_file_is_unreadable(sim):
     given(sim, instance("orders"))
     push(sim, {"orders.yaml": instance("sales"), "other.yaml": BROKEN})

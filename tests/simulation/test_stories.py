@@ -26,6 +26,26 @@ def test_a_poll_that_finds_nothing_new_opens_no_tree(sim):
     assert opened == [commit]
 
 
+def test_a_secret_that_is_altered_before_its_bind_is_recorded_is_repaired(sim):
+    sim.repo.commit(instance("orders"), binding("orders"))
+    sim.run_until(lambda: sim.broker.instances)
+
+    def crash_at_the_secret(_, after):
+        if after and after["kind"] == "Secret":
+            sim.crash()
+
+    sim.cluster.on_change = crash_at_the_secret
+    sim.run_until(lambda: sim.secret("orders"))
+    assert sim.binding("orders")["status"]["currentOperation"] == "Bind"
+    delivered = sim.secret("orders")
+    sim.put_secret("orders", delivered | {"password": "altered"})
+    sim.cluster.on_change = lambda before, after: None
+    sim.restart()
+    sim.settle()
+
+    assert sim.secret("orders") == delivered
+
+
 def test_instance_removed_during_a_crash_leaves_no_orphan(sim):
     sim.repo.commit(instance("orders"))
     sim.run_until(lambda: sim.broker.instances)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Final
 
 from agent.core.catalog.offerings import offering_behind
-from agent.core.digests import keyed_digest
+from agent.core.digests import keyed_digest, secret_changed
 from agent.core.lifecycle import outcomes, transforms
 from agent.core.lifecycle.case import Case, Move
 from agent.model import kinds, names
@@ -101,7 +101,10 @@ def found_delivered(case: Case, operation: Operation) -> Journal | None:
     secret = case.context.read(_key(case, request.secret_name))
     if secret is None or not _is_controlled(case, secret):
         return None
-    return outcomes.succeeded(case, operation, delivery_of(case, secret))
+    delivery = delivery_of(case, secret)
+    if secret_changed(annotations_of(secret).get(names.DATA_DIGEST, ""), delivery.digest):
+        return None  # It was altered since.
+    return outcomes.succeeded(case, operation, delivery)
 
 
 def deliver(case: Case, operation: Operation, body: Json) -> Move:
@@ -155,10 +158,16 @@ def _filled(case: Case, secret: Json, request: Request, body: Json) -> Json:
     times = {name: _time(metadata.get(field)) for field, name in _LIFETIME.items()}
     notes = {name: format_time(time) if time else None for name, time in times.items()}
     owned = with_metadata(secret, ownerReferences=[*others, owner])
-    return with_annotations(owned, {names.BINDING_ID: request.id, **notes}) | {
+    encoded = {name: base64.b64encode(value).decode() for name, value in data.items()}
+    notes |= {names.BINDING_ID: request.id, names.DATA_DIGEST: _digest(case, encoded)}
+    return with_annotations(owned, notes) | {
         "type": secret_type or _TYPE_PREFIX + service_type,
-        "data": {name: base64.b64encode(value).decode() for name, value in data.items()},
+        "data": encoded,
     }
+
+
+def _digest(case: Case, data: Json) -> str:
+    return keyed_digest(case.context.installation.digest_key, case.key.path, data)
 
 
 def _time(text: object) -> datetime | None:
@@ -170,10 +179,10 @@ def _time(text: object) -> datetime | None:
 
 def delivery_of(case: Case, secret: Json, first: Delivery | None = None) -> Delivery:
     """`first` is an earlier delivery of the same credentials, whose age they keep."""
-    key, annotations = case.context.installation.digest_key, annotations_of(secret)
+    annotations = annotations_of(secret)
     return Delivery(
         version_of(secret),
-        keyed_digest(key, case.key.path, secret.get("data") or {}),
+        _digest(case, secret.get("data") or {}),
         first.at if first else case.now,
         _time(annotations.get(names.RENEW_BEFORE)),
         _time(annotations.get(names.EXPIRES_AT)),
@@ -194,8 +203,7 @@ def current_delivery(case: Case, accepted: Request) -> Delivery | None:
     if secret is None or not _is_controlled(case, secret):
         return None
     found = delivery_of(case, secret, delivery)
-    comparable = found.digest.partition(":")[0] == delivery.digest.partition(":")[0]
-    return None if comparable and found.digest != delivery.digest else found
+    return None if secret_changed(delivery.digest, found.digest) else found
 
 
 def removal(case: Case, name: str) -> Delete | None:

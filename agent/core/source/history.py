@@ -118,10 +118,12 @@ def added(
 
 
 def hidden(
-    before: Tree, after: Tree, read: Collection[str], parse: Parse, absent: Collection[Key]
+    before: Tree, after: Tree, read: Collection[str], parse: Parse, absent: Mapping[Key, Trace]
 ) -> dict[Key, str]:
     """Removed declarations that turned up in a file that is not read, such as `db.yaml.bak`."""
     found: dict[Key, str] = {}
+    aliases = {heir.key: key for key, trace in absent.items() for heir in trace.heirs}
+    aliases |= {key: key for key in absent}
     for path, file in after.items():
         old = before.get(path)
         if path not in read and file != old and file.size <= _LARGEST_HIDDEN_FILE:
@@ -129,8 +131,9 @@ def hidden(
             new = [each for key, each in later.items() if key not in earlier]
             # It may have been broken on the way, for instance into another source's folder.
             garbled = _mentioned(file) - _mentioned(old) - set(map(_as_typed, later))
-            suspects = [key for key in absent if _as_typed(key) in garbled] if garbled else []
-            found |= dict.fromkeys([*_matching(new, absent), *suspects], path)
+            suspects = [key for key in aliases if _as_typed(key) in garbled] if garbled else []
+            named = (*_matching(new, aliases), *suspects, *filter(None, map(moved_from, new)))
+            found |= {aliases[key]: path for key in named if key in aliases}
     return found
 
 
