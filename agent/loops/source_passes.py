@@ -74,7 +74,7 @@ class Passes:
         return self.plan is None or self.plan_is_old or moved
 
     async def run(self, *, fetch: bool) -> bool:
-        """True if it has applied something, so that another pass must look at the result."""
+        """True if another pass must follow, to see what it has applied or what moved meanwhile."""
         stored = self._store.get(self._key)
         if stored is None:
             return False
@@ -96,7 +96,7 @@ class Passes:
         if self._checkout and self._checkout.head and self.needs_planning:
             applied = await self._plan_and_apply(self._checkout)
         await self._publish(stored, self._verdict())
-        return applied
+        return applied or (self.cluster_moved and self.has_unfinished_business)
 
     async def show_broken(self, error: Exception) -> None:
         if stored := self._store.get(self._key):

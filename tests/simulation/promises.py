@@ -37,6 +37,7 @@ class Promises:
         self.is_restoring = False
         self._made_for = {}  # From an ID to the first object that named it.
         self._named_by = {}  # From an instance ID to the last object that named it.
+        self._delivered = set()  # Binding IDs.
         self._condemned = {}  # From a UID to the object as it stored the deprovision under way.
         self._cluster.on_change = self._after_write
         self._broker.on_call = self._before_call
@@ -57,6 +58,7 @@ class Promises:
     def _remember(self, obj):
         id_ = spec_of(obj).get("externalID")
         self._made_for.setdefault(id_, uid_of(obj))
+        self._delivered.add(status_of(obj).get("externalProperties", {}).get("bindingId"))
         if obj["kind"] == "ServiceInstance":
             self._named_by[id_] = key_of(obj)
             if status_of(obj).get("provisionStatus") == "Provisioned":
@@ -146,6 +148,9 @@ class Promises:
                 "Secret", spec_of(binding).get("secretName", ""), key.namespace
             )
             in_use = secret and secret_data(secret).get("username", b"").decode() == id_
+            if in_use and not secret_data(secret)["password"].decode().endswith(id_):
+                # Someone altered it. That matters only if the binding ever counted as delivered.
+                in_use = id_ in self._delivered
             owners = [
                 each["uid"] for each in (secret or binding)["metadata"].get("ownerReferences", ())
             ]

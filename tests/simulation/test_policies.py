@@ -102,6 +102,21 @@ def test_a_revert_within_the_grace_clears_the_mark(sim, fields):
     assert sim.broker.operations() == []
 
 
+def test_an_instance_that_was_recorded_as_retained_stays_so_when_its_grace_ends(sim):
+    configure(sim, deletionGrace="1m")
+    given(sim, instance("orders"))
+    push(sim, remove=["orders"])
+    sim.cluster.on_change = lambda _, after: after["kind"] == "RetainedInstance" and sim.crash()
+    sim.cluster.delete(sim.instance("orders"))
+    sim.run_for(120)
+    assert sim.instance("orders") and sim.cluster.list("RetainedInstance")
+
+    sim.cluster.on_change = lambda before, after: None
+    sim.restart()
+    sim.settle()
+    assert sim.instance("orders") is None and sim.broker.operations() == []
+
+
 def test_a_claim_from_out_of_reach_does_not_stop_a_prune(sim):
     given(sim, instance("orders"))
     claim(sim, "other", "stranger")

@@ -1,3 +1,5 @@
+from agent.model import kinds
+from tests.simulation.model_api import plain_object
 from tests.support.manifests import binding, instance
 
 
@@ -24,6 +26,23 @@ def test_a_poll_that_finds_nothing_new_opens_no_tree(sim):
     commit = sim.repo.commit(instance("users"))
     sim.settle()
     assert opened == [commit]
+
+
+def test_a_namespace_that_appears_during_the_first_plan_needs_no_further_poll(sim):
+    sim.repo.commit(instance("orders", namespace="late"))
+    sim.settle()
+    sim.crash()
+    history = sim.repo.history
+
+    def history_while_the_namespace_appears(*args):
+        sim.repo.history = history
+        sim.runtime.cache.store.put(sim.cluster.create(plain_object(kinds.NAMESPACE, "late")))
+        return history(*args)
+
+    sim.repo.history = history_while_the_namespace_appears
+    sim.restart()
+    sim.settle()
+    assert sim.broker.operations() == ["provision"]
 
 
 def test_a_secret_that_is_altered_before_its_bind_is_recorded_is_repaired(sim):

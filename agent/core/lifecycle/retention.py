@@ -47,6 +47,9 @@ def reason_to_retain(case: Case) -> str:
     operation = case.journal.operation
     if case.is_binding or (operation and operation.verb is Verb.DEPROVISION):
         return ""  # A deprovision that has gone out cannot be called back, only settled.
+    record = record_of(case.external_id, case.view)
+    if record and origin_of(record).get("uid") == uid_of(case.obj):
+        return str(spec_of(record)["reason"])  # Also if a grace period has ended since.
     mark = status_of(case.obj).get("pruneMark") or {}
     marked = mark.get("uid") == uid_of(case.obj)
     if marked and mark.get("retain"):
