@@ -32,7 +32,9 @@ def condition_fields(obj: Json, standing: Standing, now: datetime, also: str = "
         status = "False" if type_ == "Ready" and not standing.ready else "True"
         before = condition_of(obj, type_)
         kept = before.get("lastTransitionTime") if before.get("status") == status else None
-        return {
+        # During an operation, the status's own observedGeneration stays at that operation's.
+        seen = {"observedGeneration": generation_of(obj)} if type_ == "Stalled" else {}
+        return seen | {
             "type": type_,
             "status": status,
             "reason": standing.reason,
@@ -82,7 +84,8 @@ def conditions_only(obj: Json, standing: Standing, now: datetime) -> Rest | Save
 def standing_of(obj: Json) -> Standing:
     """Reads a standing back. A spec that has not been picked up yet counts as work."""
     status, ready = status_of(obj), condition_of(obj, "Ready")
-    seen = status.get("observedGeneration") or status.get("reconciledGeneration", 0)
+    stalled = condition_of(obj, "Stalled")
+    seen = (status | stalled).get("observedGeneration") or status.get("reconciledGeneration", 0)
     if not ready or (seen < generation_of(obj) and not holds_condition(obj, "Reconciling")):
         return Standing(Progress.WORKING, "Pending", "Waiting for the agent")
     if holds_condition(obj, "Failed"):
@@ -93,7 +96,7 @@ def standing_of(obj: Json) -> Standing:
         progress = Progress.WORKING
     else:
         progress = Progress.DONE
-    until, cause = status.get("nextAttemptTime"), condition_of(obj, "Stalled") or ready
+    until, cause = status.get("nextAttemptTime"), stalled or ready
     return Standing(
         progress,
         cause.get("reason", ""),

@@ -74,7 +74,7 @@ class Checkout:
             snapshot,
             hidden=history.hidden(before, after, read, lambda _, file: parse_any(file), absent),
             added=history.added(before, after, read, parse, set(map(key_of, survey.owned))),
-            dropped=history.added(after, before, before, parse, retained),
+            dropped=history.dropped(before, after, parse, retained),
         )
 
     def _trace(self, head: Commit, survey: Survey, leaving: set[Key]) -> None:

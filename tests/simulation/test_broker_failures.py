@@ -281,6 +281,31 @@ def test_a_restore_does_not_forget_that_a_creation_may_still_land(sim):
     assert sim.broker.instances == {}
 
 
+def test_nothing_is_bound_to_an_instance_whose_reverted_removal_may_have_gone_through(sim):
+    sim.repo.commit(instance("orders"))
+    sim.settle()
+    sim.broker.answer("deprovision", 500, after=True)
+    sim.repo.remove("orders")
+    sim.run_until(lambda: orders(sim).reason == "DeprovisionCallFailed")
+    sim.broker.answer("update", 429)
+    sim.repo.commit(instance("orders"), binding("orders"))
+    sim.settle()
+
+    assert sim.broker.operations()[2:] == ["update", "update", "provision", "bind"]
+
+
+def test_a_stall_is_reported_though_a_newer_generation_waits_behind_it(sim):
+    sim.broker.answer("provision", Silence.UNANSWERED)
+    sim.broker.answer("provision", 404, times=None)
+    sim.repo.commit(instance("orders"))
+    sim.run_for(30)
+    sim.repo.commit(instance("orders", "medium"))
+    sim.run_for(30)
+
+    assert "Generation 2 is queued" in orders(sim).message
+    assert sim.standing(sim.stored_source).reason == "ObjectStalled"
+
+
 def test_a_concurrency_error_is_waited_out(sim):
     sim.broker.answer("provision", 422, {"error": "ConcurrencyError"}, times=2)
     sim.repo.commit(instance("orders"))

@@ -6,7 +6,7 @@ import pytest
 
 from agent.core.source.holds import stored_form, stored_holds
 from agent.model import names
-from agent.model.objects import Key, key_of, status_of
+from agent.model.objects import Key, is_deleting, key_of, status_of
 from agent.model.plans import Hold, HoldReason
 from tests.simulation.guarding import (
     BROKEN,
@@ -184,6 +184,23 @@ def test_a_move_whose_annotation_is_dropped_halfway_is_a_rename_again(sim):
     assert "deletionTimestamp" not in sim.instance("orders")["metadata"]
 
     push(sim, instance("sales"))
+    assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []
+
+
+@pytest.mark.parametrize("got_so_far", [lambda obj: obj is None, is_deleting])
+def test_a_move_whose_annotation_is_dropped_after_the_old_object_is_deleted_is_held(
+    sim, got_so_far
+):
+    given(sim, instance("orders"))
+    sim.cluster.on_change = lambda _, after: got_so_far(after) and sim.crash()
+    sim.repo.commit(instance("sales", annotations=MOVED), remove=["orders"])
+    sim.run_until(lambda: got_so_far(sim.instance("orders")))
+    sim.chaos.rates = {"API is slow": 1}
+    sim.cluster.on_change = lambda before, after: None
+    sim.repo.commit(instance("sales"))
+    sim.restart()
+    sim.settle()
+
     assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []
 
 

@@ -1,10 +1,10 @@
-"""Bindings that come back from a backup without their status."""
+"""Objects that come back from a backup without their status."""
 
 import json
 
 import pytest
 
-from tests.simulation.guarding import given
+from tests.simulation.guarding import given, held
 from tests.support.manifests import binding, instance
 
 
@@ -38,5 +38,17 @@ def test_an_edit_that_the_backup_caught_before_it_was_carried_out_is_not_lost(si
     sim.restart()
     sim.settle()
 
-    [held] = sim.broker.bindings.values()
-    assert (held.id, held.parameters) == (sim.secret("orders")["username"], {"role": "reader"})
+    [bound] = sim.broker.bindings.values()
+    assert (bound.id, bound.parameters) == (sim.secret("orders")["username"], {"role": "reader"})
+
+
+def test_a_rename_is_held_though_the_old_name_is_deleted_before_it_was_confirmed_again(sim):
+    given(sim, instance("orders"))
+    sim.crash()
+    sim.cluster.lose(backup := sim.instance("orders"))
+    sim.cluster.delete(sim.cluster.create(backup))
+    sim.repo.commit(instance("sales"), remove=["orders"])
+    sim.restart()
+    sim.settle()
+
+    assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []

@@ -175,10 +175,12 @@ def _was_minted_in_vain(case: Case, id_: str) -> bool:
 def _await_instance(instance: Json) -> None:
     if is_deleting(instance):
         raise Obstacle("ErrorInstanceNotReady", f"{key_of(instance)} is being deleted")
-    if read_journal(instance).unusable:
+    journal = read_journal(instance)
+    if journal.unusable:
         message = f"the broker reports {key_of(instance)} as unusable"
         raise Obstacle("ErrorInstanceNotReady", message)
-    if standing_of(instance).reason == "Pending":  # Its own edit goes first.
+    # Its own edit goes first, and so does the update that tells whether it still exists.
+    if standing_of(instance).reason == "Pending" or journal.half_removed:
         raise waiting_for(instance, "ErrorInstanceNotReady")
 
 

@@ -108,13 +108,24 @@ def _matching(declarations: list[Declaration], keys: Collection[Key]) -> dict[Ke
 def added(
     before: Tree, after: Tree, read: Collection[str], parse: Parse, present: Collection[Key]
 ) -> frozenset[Key]:
-    """Declarations that the first tree has in no file. With the trees swapped, those dropped."""
-    changed = [path for path in before.keys() | after.keys() if before.get(path) != after.get(path)]
+    """Declarations that the first tree has in no file."""
+    changed = _changed(before, after)
     earlier = _declared(parse, ((path, before.get(path)) for path in changed))
     later = _declared(parse, ((path, after.get(path)) for path in changed if path in read))
     return frozenset(
         _matching([each for key, each in later.items() if key not in earlier], present)
     )
+
+
+def dropped(before: Tree, after: Tree, parse: Parse, retained: Collection[Key]) -> frozenset[Key]:
+    """What the first tree declared, or was moving from, in a file that has changed."""
+    earlier = _declared(parse, ((path, before.get(path)) for path in _changed(before, after)))
+    moving = (old for each in earlier.values() if (old := moved_from(each)) and old in retained)
+    return added(after, before, before, parse, retained).union(moving)
+
+
+def _changed(before: Tree, after: Tree) -> list[str]:
+    return [path for path in before.keys() | after.keys() if before.get(path) != after.get(path)]
 
 
 def hidden(

@@ -83,7 +83,7 @@ def gone_under_a_rename(scene: Scene, survey: Survey, arrivals: Arrivals) -> lis
     unmoved = (obj for obj in survey.leaving if key_of(obj) not in arrivals.moves)
     gone = [
         *(obj for obj in records if key_of(obj) in recent),
-        *(obj for obj in unmoved if is_deleting(obj) and "pruneMark" not in status_of(obj)),
+        *(obj for obj in unmoved if is_deleting(obj) and not is_condemned(obj)),
     ]
     return suspicions.perhaps_renamed(scene, gone, arrivals)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from agent.core.addresses import same_repository
 from agent.core.catalog.offerings import offering_behind, selector_of
@@ -18,6 +18,8 @@ from agent.model.objects import Json, Key, annotations_of, is_deleting, key_of, 
 from agent.model.plans import Action
 from agent.model.scopes import scope_of
 from agent.model.standings import Obstacle
+
+_UNKNOWN_CLASS: Final = ""  # Of a record that no broker ever confirmed. It may be any.
 
 
 class Suspicion(NamedTuple):
@@ -73,7 +75,8 @@ def _lookalikes(leaving: Iterable[Json], arriving: Iterable[Json]) -> tuple[set[
     shared, new = set(), set()
     for obj in arriving if left else ():
         # A moved-from that names nothing is probably a misspelt rename.
-        if places := _places(obj, anywhere=names.MOVED_FROM in annotations_of(obj)) & left.keys():
+        own = _places(obj, anywhere=names.MOVED_FROM in annotations_of(obj))
+        if places := (own | {(*place[:-1], _UNKNOWN_CLASS) for place in own}) & left.keys():
             shared |= places
             new.add(key_of(obj))
     return {key for place in shared for key in left[place]}, new
@@ -85,7 +88,8 @@ def _places(obj: Json, *, anywhere: bool) -> set[tuple[str, ...]]:
         return set()
     resolved = (spec_of(obj).get(selector.scope.class_ref) or {}).get("name")
     spots = [("namespace", key.namespace), ("name", key.name), *[("anywhere", "")] * anywhere]
-    return {(*spot, class_) for class_ in (resolved, selector.class_) if class_ for spot in spots}
+    classes = [each for each in (resolved, selector.class_) if each] or [_UNKNOWN_CLASS]
+    return {(*spot, class_) for class_ in classes for spot in spots}
 
 
 def changed_source(scene: Scene, leaving: Collection[Key], unexplained: list[Key]) -> Suspicion:
