@@ -72,7 +72,17 @@ def removal_under_a_policy(sim, rng):
     sim.repo.commit({"ledger.yaml": _annotated(files["ledger.yaml"], annotations | policy)})
     sim.run_for(rng.choice((0, 0.01, 5)))
     sim.repo.commit(remove=list(files))
-    return undo
+
+    def is_back():
+        return any("ledger" in key_of(obj).name for obj in sim.cluster.list("ServiceInstance"))
+
+    def undo_and_wait():
+        """Until it is back, another name for it is a new instance beside a retained one."""
+        undo()
+        deadline = sim.loop.time() + 600
+        sim.run_until(lambda: is_back() or sim.loop.time() > deadline)
+
+    return undo_and_wait
 
 
 def namespace_deleted(sim, rng):
