@@ -19,6 +19,13 @@ def broker_with_valkey():
 
 def can_log_in(uri):
     try:
+        return _log_in(uri)
+    except valkey.ConnectionError:  # A revocation hangs up on a login that is under way.
+        return _log_in(uri)
+
+
+def _log_in(uri):
+    try:
         with valkey.from_url(uri) as client:
             return client.ping()
     except valkey.AuthenticationError:
