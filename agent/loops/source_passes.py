@@ -70,8 +70,11 @@ class Passes:
 
     @property
     def needs_planning(self) -> bool:
-        moved = self.cluster_moved and self.has_unfinished_business
-        return self.plan is None or self.plan_is_old or moved
+        return self.plan is None or self.plan_is_old or self._may_be_unblocked
+
+    @property
+    def _may_be_unblocked(self) -> bool:
+        return self.cluster_moved and self.has_unfinished_business
 
     async def run(self, *, fetch: bool) -> bool:
         """True if another pass must follow, to see what it has applied or what moved meanwhile."""
@@ -96,7 +99,7 @@ class Passes:
         if self._checkout and self._checkout.head and self.needs_planning:
             applied = await self._plan_and_apply(self._checkout)
         await self._publish(stored, self._verdict())
-        return applied or (self.cluster_moved and self.has_unfinished_business)
+        return applied or self._may_be_unblocked
 
     async def show_broken(self, error: Exception) -> None:
         if stored := self._store.get(self._key):
