@@ -3,7 +3,7 @@
 import socket
 import ssl
 from contextlib import suppress
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Final
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -11,6 +11,12 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from agent.core.addresses import is_refused_address
+
+HEADERS: Final = {
+    "User-Agent": "brokersync",
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",
+}
 
 
 class NeverConnectedError(Exception):
@@ -40,8 +46,8 @@ def proxy_for(url: str) -> str | None:
     return proxies.get(target.scheme) or proxies.get("all")
 
 
-def guarded_client(url: str, tls: ssl.SSLContext) -> httpx.AsyncClient:
-    """A client for one host. It has no deadline of its own."""
+def guarded_transport(url: str, tls: ssl.SSLContext) -> httpx.AsyncBaseTransport:
+    """For one host. Unlike a client, it has no cookies, redirects or deadline."""
     check_address(httpx.URL(url).host)  # Behind a proxy, only a literal can be checked.
 
     def session() -> aiohttp.ClientSession:
@@ -55,16 +61,7 @@ def guarded_client(url: str, tls: ssl.SSLContext) -> httpx.AsyncClient:
 
     proxy = proxy_for(url)
     # httpx's own pool costs several times as much CPU under load.
-    transport = AiohttpTransport(tls, proxy=httpx.Proxy(proxy) if proxy else None, client=session)
-    headers = {
-        "User-Agent": "brokersync",
-        "Accept": "application/json",
-        "Accept-Encoding": "identity",
-    }
-    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
-    return httpx.AsyncClient(
-        transport=transport, headers=headers, cookies=no_cookies, timeout=None, trust_env=False
-    )
+    return AiohttpTransport(tls, proxy=httpx.Proxy(proxy) if proxy else None, client=session)
 
 
 async def _exactly_once(

@@ -69,4 +69,5 @@ def _configure(level: str, *processors: Any) -> None:
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: _StandardError(),
+        cache_logger_on_first_use=True,
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Final
 
+from agent.core.memo import once_per_object
 from agent.model.objects import (
     Json,
     condition_of,
@@ -81,6 +82,7 @@ def conditions_only(obj: Json, standing: Standing, now: datetime) -> Rest | Save
     return Rest() if standing.quiet or status == before else Save({**obj, "status": status})
 
 
+@once_per_object
 def standing_of(obj: Json) -> Standing:
     """Reads a standing back. A spec that has not been picked up yet counts as work."""
     status, ready = status_of(obj), condition_of(obj, "Ready")

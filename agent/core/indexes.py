@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Final, TypeAlias
 
+from agent.core.memo import once_per_object
 from agent.model import kinds, names
 from agent.model.objects import Json, Key, key_of, labels_of, spec_of, status_of
 from agent.model.scopes import SCOPES, scope_of
@@ -77,6 +78,7 @@ def not_taken_over() -> Term:
     return ("inherited",)
 
 
+@once_per_object
 def terms_of(obj: Json) -> set[Term]:
     key, spec = key_of(obj), spec_of(obj)
     terms: set[Term] = {("kind", key.kind)}

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 from agent.core.digests import digest
+from agent.core.memo import once_per_object
 from agent.core.store import View
 from agent.model import kinds, names
 from agent.model.journal import Author
@@ -53,6 +54,7 @@ def owner_annotation(source: Key, owned: Key) -> str:
     return f"{source.path}:{owned.kind}/{owned.path}"
 
 
+@once_per_object
 def owner_of(obj: Json) -> Key | None:
     """The annotation names the object itself, so a copy of it has no owner."""
     annotation = annotations_of(obj).get(names.OWNER, "")
@@ -102,6 +104,7 @@ def managed_digest(obj: Json, declared_annotations: tuple[str, ...]) -> str:
     return digest([managed_spec(obj), [annotations.get(name) for name in declared_annotations]])
 
 
+@once_per_object
 def is_drifted(obj: Json) -> bool:
     applied = applied_of(obj)
     return applied.digest != managed_digest(obj, applied.annotations)

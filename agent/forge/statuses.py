@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from contextlib import aclosing
 from datetime import timedelta
 from functools import lru_cache
 from typing import Final
@@ -12,7 +13,7 @@ import httpx
 from agent.forge.dialects import StatusRequest, api_url, status_request
 from agent.model.errors import BrokersyncError, PermanentError, TransientError
 from agent.model.forges import CommitState, ForgeTarget
-from agent.outbound import NeverConnectedError, RefusedAddressError, guarded_client
+from agent.outbound import HEADERS, NeverConnectedError, RefusedAddressError, guarded_transport
 
 _LONGEST_REPLY: Final = 4096
 # GitLab's answer to a `pending` that is pending already.
@@ -61,10 +62,11 @@ async def post_status(
 
 async def _send(request: StatusRequest, ca_bundle: bytes) -> tuple[httpx.Response, bytes]:
     tls = await asyncio.to_thread(_tls_context, ca_bundle)
-    headers = {"Authorization": request.authorization}
+    headers = HEADERS | {"Authorization": request.authorization}
+    post = httpx.Request("POST", request.url, headers=headers, json=request.body)
     async with (
-        guarded_client(request.url, tls) as client,
-        client.stream("POST", request.url, headers=headers, json=request.body) as reply,
+        guarded_transport(request.url, tls) as transport,
+        aclosing(await transport.handle_async_request(post)) as reply,
     ):
         start = b""
         async for chunk in reply.aiter_raw():

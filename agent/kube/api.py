@@ -16,7 +16,7 @@ from agent.model.errors import PermanentError, StaleError, TransientError
 from agent.model.kinds import Kind
 from agent.model.objects import Json, Key, key_of, uid_of, version_of
 
-_HEADERS: Final = {"User-Agent": "brokersync/0.1", "Accept": "application/json"}
+_JSON: Final = "application/json"
 _METADATA: Final = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _INSTALL: Final = "Install the CRDs: brokersync crds | kubectl apply --server-side -f -"
 _TIMEOUT: Final = 30
@@ -125,8 +125,11 @@ class KubeApi:
     async def _open(
         self, method: str, path: str, body: Any, accept: str, timeout: float, media_type: str = ""
     ) -> aiohttp.ClientResponse:
-        given = {"Accept": accept, "Content-Type": media_type}
-        headers = _HEADERS | {name: value for name, value in given.items() if value}
+        headers = {
+            "User-Agent": "brokersync/0.1",
+            "Accept": accept or _JSON,
+            "Content-Type": media_type or _JSON,
+        }
         for attempt in range(_THROTTLED_TRIES):
             with self._translating():
                 response = await self._connection.request(method, path, headers, body, timeout)

@@ -1,11 +1,13 @@
 """Finding the cluster and its credentials, and carrying requests there."""
 
+import json
 import logging
 import os
 from pathlib import Path
 from typing import Any, Final
 
 import aiohttp
+import orjson
 import yaml
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
@@ -25,11 +27,38 @@ _HINT: Final = (
 logging.getLogger("kubernetes").setLevel(logging.CRITICAL)
 
 
+class _Transport(RESTClientObject):
+    """The library's session, without the layer that encodes a body slowly."""
+
+    async def send(
+        self, method: str, url: str, headers: dict[str, str], body: Any, timeout: float
+    ) -> aiohttp.ClientResponse:
+        if self.pool_manager is None:
+            self.pool_manager = self._create_pool_manager()
+        return await self.pool_manager.request(
+            method,
+            url,
+            headers=headers,
+            data=None if body is None else _encoded(body),
+            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=10),
+            server_hostname=self.configuration.tls_server_name,
+            proxy=self.proxy,
+            proxy_headers=self.proxy_headers,
+        )
+
+
+def _encoded(body: Any) -> bytes:
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:  # A number beyond 64 bits, or very deep nesting.
+        return json.dumps(body).encode()
+
+
 class Connection:
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG", "")
         self._context = context
-        self._transports: list[RESTClientObject] = []
+        self._transports: list[_Transport] = []
         self._configuration = Configuration()
         self.namespace = "default"  # The pod's, or the kubeconfig's.
 
@@ -54,7 +83,7 @@ class Connection:
             configuration.proxy = configuration.proxy or proxy_for(configuration.host)
             configuration.client_session_kwargs = {"trust_env": False}
             configuration.connection_pool_maxsize = 0
-            transport = RESTClientObject(configuration)
+            transport = _Transport(configuration)
         except (ConfigException, OSError) as error:
             cause = str(error).partition("{")[0].partition("\n")[0]  # The rest quotes the file.
             raise PermanentError(f"Cannot use the kubeconfig {paths}: {cause}") from error
@@ -80,12 +109,7 @@ class Connection:
     ) -> aiohttp.ClientResponse:
         if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
             headers = {**headers, "Authorization": token.strip()}
-        deadline = aiohttp.ClientTimeout(total=timeout, sock_connect=10)
-        wrapped = await self._transports[-1].request(  # type: ignore[no-untyped-call]
-            method, self.host + path, dict(headers), body, _request_timeout=deadline
-        )
-        response: aiohttp.ClientResponse = wrapped.response
-        return response
+        return await self._transports[-1].send(method, self.host + path, headers, body, timeout)
 
     async def close(self) -> None:
         for transport in self._transports:

@@ -132,9 +132,8 @@ class Driver:
                     if waited:  # The decision has aged.
                         reads.forget()
                         continue
-                await self._exchange(obj, step, reads)
-                _release(slot)
                 slot = None
+                await self._exchange(obj, step, reads, needed)
                 reads.forget()
             raise TransientError(f"{key} does not settle. Are the CRDs up to date?")
         finally:
@@ -152,12 +151,16 @@ class Driver:
         if step.until:
             self.queue.add_after(key, (step.until - self._runtime.now()).total_seconds() + 0.001)
 
-    async def _exchange(self, obj: Json, step: Send | Ask, reads: Reads) -> None:
+    async def _exchange(self, obj: Json, step: Send | Ask, reads: Reads, slot: Slots) -> None:
+        """Releases the slot as soon as the broker is done with it."""
         self._calls_under_way += 1
         try:
-            if isinstance(step, Send):
-                obj = await self._save(step.intent)
-            await self._store_reply(await self._call(obj, step.call), reads)
+            try:
+                asked = await self._save(step.intent) if isinstance(step, Send) else obj
+                answer = await self._call(asked, step.call)
+            finally:
+                slot.release()
+            await self._store_reply(answer, reads)
         except StaleError:
             pass  # The intent was not stored, so nothing was sent.
         finally:

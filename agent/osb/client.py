@@ -15,7 +15,7 @@ import structlog
 from agent.model.calls import REPLY_LIMIT, Call, Endpoint, Reply, Silence
 from agent.model.objects import Json, Key
 from agent.model.times import format_duration
-from agent.outbound import NeverConnectedError, guarded_client
+from agent.outbound import HEADERS, NeverConnectedError, guarded_transport
 
 _log = structlog.get_logger()
 _DEEPEST = 100
@@ -23,11 +23,11 @@ _DEEPEST = 100
 
 class Brokers:
     def __init__(self) -> None:
-        self._clients: dict[tuple[Key, str, str, bool], httpx.AsyncClient] = {}
+        self._transports: dict[tuple[Key, str, str, bool], httpx.AsyncBaseTransport] = {}
 
     async def close(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
+        for transport in self._transports.values():
+            await transport.aclose()
 
     async def call(self, call: Call) -> Reply:
         request_id = str(uuid.uuid4())
@@ -41,15 +41,15 @@ class Brokers:
         timeout = call.endpoint.options.timeout
         response: httpx.Response | None = None
         try:
-            client = self._client(call.endpoint)
-            request = _request(client, call, request_id)
+            transport = self._transport(call.endpoint)
+            request = _request(call, request_id)
         except NeverConnectedError as error:
             return Reply(Silence.NOT_SENT, defect=str(error))
         except (ValueError, httpx.InvalidURL):
             return Reply(Silence.NOT_SENT, defect="spec.url or spec.caBundle is malformed")
         try:
             async with asyncio.timeout(timeout.total_seconds()):
-                response = await client.send(request, stream=True)
+                response = await transport.handle_async_request(request)
                 body, defect = await _read(response, call.reply_limit)
         except NeverConnectedError as error:
             return Reply(Silence.NOT_SENT, defect=str(error))
@@ -67,11 +67,11 @@ class Brokers:
                 await response.aclose()
         return Reply(response.status_code, body, defect, response.headers.get("Retry-After", ""))
 
-    def _client(self, endpoint: Endpoint) -> httpx.AsyncClient:
+    def _transport(self, endpoint: Endpoint) -> httpx.AsyncBaseTransport:
         key = (endpoint.broker, endpoint.url, endpoint.ca_bundle, endpoint.verifies_tls)
-        if key not in self._clients:
-            self._clients[key] = guarded_client(endpoint.url, _tls(endpoint))
-        return self._clients[key]
+        if key not in self._transports:
+            self._transports[key] = guarded_transport(endpoint.url, _tls(endpoint))
+        return self._transports[key]
 
 
 def _tls(endpoint: Endpoint) -> ssl.SSLContext:
@@ -87,23 +87,24 @@ def _tls(endpoint: Endpoint) -> ssl.SSLContext:
         raise NeverConnectedError("spec.caBundle holds no certificate") from error
 
 
-def _request(client: httpx.AsyncClient, call: Call, request_id: str) -> httpx.Request:
+def _request(call: Call, request_id: str) -> httpx.Request:
     endpoint = call.endpoint
-    headers = {
-        b"X-Broker-API-Version": "{}.{}".format(*endpoint.options.api_version).encode(),
-        b"X-Broker-API-Request-Identity": request_id.encode(),
-        b"X-Broker-API-Originating-Identity": call.originating_identity.encode(),
-        b"Authorization": endpoint.authorization,
-        b"Content-Type": b"" if call.body is None else b"application/json",
+    headers = HEADERS | {
+        "X-Broker-API-Version": "{}.{}".format(*endpoint.options.api_version),
+        "X-Broker-API-Request-Identity": request_id,
+        "X-Broker-API-Originating-Identity": call.originating_identity,
+        "Authorization": endpoint.authorization.decode(),
+        "Content-Type": "" if call.body is None else "application/json",
     }
     query = f"?{urlencode(call.query, quote_via=quote)}" if call.query else ""
-    return client.build_request(
+    # Shorter than the whole, so that a host that never accepts counts as not reached.
+    to_connect = min(endpoint.options.timeout.total_seconds() / 2, 10)
+    return httpx.Request(
         call.method,
         endpoint.url + call.path + query,
         headers={name: value for name, value in headers.items() if value},
         content=None if call.body is None else json.dumps(call.body).encode(),
-        # Shorter than the whole, so that a host that never accepts counts as not reached.
-        timeout=httpx.Timeout(None, connect=min(endpoint.options.timeout.total_seconds() / 2, 10)),
+        extensions={"timeout": {"connect": to_connect}},
     )
 
 

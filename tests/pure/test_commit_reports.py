@@ -18,7 +18,7 @@ def reports(*history):
     stored, posted = {"metadata": {"generation": 1}, "status": {}}, []
     for revision, standing in history:
         fields = condition_fields(stored, standing, datetime(2030, 1, 1, tzinfo=UTC))
-        stored["status"] |= fields | {"revision": revision}
+        stored = stored | {"status": stored["status"] | fields | {"revision": revision}}
         if report := next_report(stored, "brokersync"):
             posted.append(report)
             stored = with_report(stored, report)

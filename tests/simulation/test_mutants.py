@@ -14,10 +14,10 @@ from tests.simulation.schedule import ScheduleFailedError, run_schedule
 def call_before_the_intent(patch):
     exchange = Driver._exchange
 
-    async def mutant(self, obj, step, reads):
+    async def mutant(self, obj, step, *others):
         if isinstance(step, Send):
             await self._call(obj, step.call)
-        await exchange(self, obj, step, reads)
+        await exchange(self, obj, step, *others)
 
     patch.setattr(Driver, "_exchange", mutant)
 

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from agent.core.context import Context
+from agent.core.memo import once_per_object
 from agent.core.ownership import awaits_revert
 from agent.core.store import View
 from agent.model import kinds, names
@@ -25,6 +26,7 @@ _OPTION_NAMES = (
 )
 
 
+@once_per_object
 def options_of(broker: Json) -> BrokerOptions:
     annotations = annotations_of(broker)
     try:

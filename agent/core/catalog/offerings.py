@@ -8,6 +8,7 @@ from functools import lru_cache
 from agent.core import indexes
 from agent.core.catalog.endpoints import find_broker, options_of
 from agent.core.catalog.naming import hashed_labels
+from agent.core.memo import once_per_object
 from agent.core.store import View
 from agent.core.suggest import choose_from
 from agent.model import names
@@ -59,6 +60,7 @@ class Selector:
         return str(spec_of(entry).get(field, "")) if field else key_of(entry).name
 
 
+@once_per_object
 def selector_of(instance: Json) -> Selector:
     spec = spec_of(instance)
     for scope in SCOPES:
@@ -158,6 +160,7 @@ def is_removed(entry: Json) -> bool:
     return bool(status_of(entry).get("removedFromBrokerCatalog"))
 
 
+@once_per_object
 def broker_of(entry: Json) -> Key:
     namespace = key_of(entry).namespace
     scope = scope_of(namespace)

@@ -9,6 +9,7 @@ from agent.core import go_json
 from agent.core.catalog.offerings import offering_behind, selector_of
 from agent.core.conditions import condition_fields
 from agent.core.lifecycle.case import Case
+from agent.core.memo import once_per_object
 from agent.model import kinds
 from agent.model.journal import Journal, Phase
 from agent.model.objects import Json, generation_of, key_of, spec_of, status_of
@@ -25,6 +26,7 @@ _OWN_PLACES: Final = {"dashboardUrl": "dashboardURL", "defaults": "defaultProvis
 _PLAN_PLACES: Final = {"planId": "ExternalID", "planName": "ExternalName"}
 
 
+@once_per_object
 def read_journal(obj: Json) -> Journal:
     state = status_of(obj) or spec_of(obj).get("state") or {}
     if "journal" not in state:
