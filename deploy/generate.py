@@ -1,5 +1,6 @@
-"""Rewrites the CRDs, their policy and the manifests: `.venv/bin/python deploy/generate.py`."""
+"""Rewrites the CRDs, their policies and the manifests: `.venv/bin/python deploy/generate.py`."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -7,7 +8,6 @@ from pathlib import Path
 
 import yaml
 
-from agent.core.admission import POLICY_NAME
 from agent.sandbox import programs
 
 DEPLOY = Path(__file__).resolve().parent
@@ -22,8 +22,8 @@ def generated() -> Iterator[tuple[Path, str]]:
     # The API server does not store this default, so Helm would see a conflict with kubectl in it.
     definitions = output_of(*crds, "definitions").replace("  preserveUnknownFields: false\n", "")
     yield DEPLOY / "chart/crds/brokersync.yaml", HEADER + definitions
-    # Under a name of its own, or Helm would refuse a cluster that has `brokersync crds` applied.
-    policy = output_of(*crds, "policy").replace(POLICY_NAME, f"installed.{POLICY_NAME}")
+    # Under names of their own, or Helm would refuse a cluster that has `brokersync crds` applied.
+    policy = re.sub(r"\S+\.brokersync\.dev\b", r"installed.\g<0>", output_of(*crds, "policy"))
     yield DEPLOY / "chart/templates/admission-policy.yaml", HEADER + policy
     for mode in MODES:
         folder = DEPLOY / "manifests" / mode

@@ -15,17 +15,17 @@ class Part(StrEnum):
 
 def crds(
     only: Annotated[
-        Part | None, typer.Option(help="Print one part. The policy needs Kubernetes 1.30.")
+        Part | None, typer.Option(help="Print one part. The policies need Kubernetes 1.30.")
     ] = None,
 ) -> None:
-    """Print the CRDs and their admission policy, for `kubectl apply --server-side -f -`."""
+    """Print the CRDs and their admission policies, for `kubectl apply --server-side -f -`."""
     import yaml
 
-    from agent.core.admission import admission_policy
+    from agent.core.admission import admission_policies
     from agent.files.shipped import custom_resource_definitions
 
-    # The policy comes first, so that no broker can be written before it is there.
-    parts = {Part.POLICY: admission_policy, Part.DEFINITIONS: custom_resource_definitions}
+    # The policies come first, so that nothing can be written before they are there.
+    parts = {Part.POLICY: admission_policies, Part.DEFINITIONS: custom_resource_definitions}
     objects = [obj for part, make in parts.items() if only in (None, part) for obj in make()]
     # Through JSON, so that shared parts are written out and not as YAML aliases.
     plain = json.loads(json.dumps(objects))

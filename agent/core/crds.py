@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from agent.model.kinds import CATALOG_GROUP, CRD, Kind
+from agent.model.kinds import BINDING, CATALOG_GROUP, CRD, INSTANCE, Kind
 from agent.model.objects import Json
 
 # What the API server understands as it stands. Other keywords are for editors and the reader.
@@ -10,6 +10,7 @@ _KEPT: Final = frozenset(
     {"description", "default", "enum", "format", "pattern", "required", "minimum", "maximum"}
     | {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 )
+_OPEN: Final = {"x-kubernetes-preserve-unknown-fields": True}
 _ATOMIC: Final = {"x-kubernetes-map-type": "atomic"}
 _AGE: Final = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 # Every group under k8s.io needs this annotation.
@@ -29,7 +30,7 @@ def definition(kind: Kind, schema: Json) -> Json:
         "storage": True,
         "subresources": {"status": {}},
         "additionalPrinterColumns": [*schema.get("x-printer-columns", ()), dict(_AGE)],
-        "schema": {"openAPIV3Schema": _root(schema)},
+        "schema": {"openAPIV3Schema": _root(kind, schema)},
     }
     return {
         "apiVersion": CRD.api_version,
@@ -52,16 +53,26 @@ def definition(kind: Kind, schema: Json) -> Json:
     }
 
 
-def _root(schema: Json) -> Json:
+def _root(kind: Kind, schema: Json) -> Json:
     root = _structural(schema)
     fields = root["properties"]
     # The API server owns metadata, and lets a definition restrict nothing but the name.
     longest = fields["metadata"]["properties"]["name"]["maxLength"]
     name = {"type": "string", "maxLength": longest}
     fields["metadata"] = {"type": "object", "properties": {"name": name}}
+    if kind in (INSTANCE, BINDING):
+        # Most writes are of these statuses, and checking them takes an eighth of the server's time.
+        fields["status"] = _described_only(fields["status"])
     # It has one writer, and managedFields that list its parts would slow every write.
     fields["status"] |= _ATOMIC
     return root
+
+
+def _described_only(schema: Json) -> Json:
+    """Takes any fields, and still tells `kubectl explain` of the known ones."""
+    fields = sorted(schema["properties"].items())
+    lines = (f"{name}: {field['description']}" for name, field in fields)
+    return {"type": "object", "description": "\n\n".join([schema["description"], *lines]), **_OPEN}
 
 
 def _structural(schema: Json) -> Json:
@@ -78,7 +89,7 @@ def _structural(schema: Json) -> Json:
     match schema.get("additionalProperties"):
         case True:
             # Atomic, or an apply would merge into it and managedFields would list every key.
-            result |= {"x-kubernetes-preserve-unknown-fields": True, **_ATOMIC}
+            result |= _OPEN | _ATOMIC
         case dict(values):
             result["additionalProperties"] = _structural(values)
     return result

@@ -6,9 +6,11 @@ import sys
 import pytest
 
 from agent.loops.reading import read_paths
+from agent.model import names
 from tests.support.cluster import ApiError
 from tests.support.manifests import binding, broker_declaration, instance
 from tests.support.trees import SHARED, needs_public_files, recorded_objects
+from tests.support.waiting import eventually
 
 URL = "https://broker.example"
 
@@ -35,6 +37,8 @@ def test_kubectl_applies_them_and_shows_useful_columns(cluster):
     head, row = (line.split() for line in table.splitlines())
     assert head == ["NAME", "CLASS", "PLAN", "READY", "STATUS", "MESSAGE", "AGE"]
     assert row[1:-1] == ["db", "small", "False", "Provisioning", "Soon"]
+    explained = eventually(lambda: cluster.kubectl("explain", "serviceinstance.status").stdout)
+    assert "dashboardURL: The broker's page for this instance." in explained
 
 
 def test_a_misshapen_object_is_refused(cluster):
@@ -76,11 +80,28 @@ def test_the_class_and_the_id_are_fixed_once_set(cluster):
         edit(kind, externalID="one")()
         for other in ("two", "", None):
             assert "externalID cannot be changed" in refusal(edit(kind, externalID=other))
-    change = edit("ServiceInstance", clusterServiceClassExternalName="queue")
-    assert "class cannot be changed" in refusal(change)
+    for change in (
+        edit("ServiceInstance", clusterServiceClassExternalName="queue"),
+        edit("ServiceInstance", clusterServiceClassExternalName=None, serviceClassName="db"),
+    ):
+        assert "class cannot be changed" in refusal(change)
     assert "lowered" in refusal(edit("ServiceInstance", updateRequests=1))
     edit("ServiceInstance", clusterServicePlanExternalName="large", updateRequests=0)()
     edit("ServiceBinding", instanceRef={"name": "b"}, secretName="b", parameters={"a": 1})()
+
+
+def test_an_instance_that_was_stored_misshapen_can_still_be_let_go(private_cluster):
+    cluster, bindings = private_cluster, "ValidatingAdmissionPolicyBinding"
+    twice_named = instance("a", serviceClassName="db")
+    twice_named["metadata"]["finalizers"] = [names.FINALIZER]
+    cluster.delete(bindings, "instance-plans.brokersync.dev")
+    eventually(lambda: cluster.create(twice_named))
+    cluster.install_crds()
+    edit = {"spec": {"parameters": {"size": 1}}}
+    assert "exactly one way" in refusal(cluster.patch, "ServiceInstance", "a", edit)
+    cluster.delete("ServiceInstance", "a")
+    cluster.patch("ServiceInstance", "a", {"metadata": {"finalizers": None}})
+    assert cluster.list("ServiceInstance") == []
 
 
 def test_a_plan_that_the_broker_does_not_let_change_is_kept(cluster):

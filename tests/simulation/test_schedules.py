@@ -5,7 +5,10 @@ import subprocess
 import sys
 
 import pytest
+from jsonschema import Draft202012Validator
 
+from agent.files.shipped import schema_of
+from agent.model import kinds
 from tests.simulation.schedule import run_schedule
 
 SCHEDULES, BATCH = 2000, 100
@@ -15,6 +18,19 @@ SCHEDULES, BATCH = 2000, 100
 def test_the_promises_hold_at_every_step_and_all_heals(first):
     for seed in range(first, first + BATCH):
         assert "faults stop" in "\n".join(run_schedule(seed))
+
+
+@pytest.mark.parametrize("kind", [kinds.INSTANCE, kinds.BINDING], ids=lambda kind: kind.name)
+def test_every_status_follows_the_schema_which_the_api_server_leaves_unchecked(kind):
+    schema = schema_of(kind)["properties"]["status"] | {"additionalProperties": False}
+    clusters = []
+    for seed in range(20):
+        run_schedule(seed, lambda sim: clusters.append(sim.cluster))
+    written = [obj for cluster in clusters for _, obj in cluster.events.get(kind.name, ())]
+    statuses = [obj["status"] for obj in written if "status" in obj]
+    assert len(statuses) > 100
+    for status in statuses:
+        Draft202012Validator(schema).validate(status)
 
 
 def test_a_seed_replays_exactly_in_another_process():

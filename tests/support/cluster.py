@@ -12,6 +12,7 @@ import yaml
 
 from agent.model import kinds
 from tests.support.audit import Audit
+from tests.support.manifests import instance
 from tests.support.waiting import PATIENCE, eventually
 
 ADMISSION = "admissionregistration.k8s.io/v1"
@@ -153,6 +154,14 @@ class Cluster:
             self.apply(crd)
         for kind in _custom_kinds():
             eventually(lambda kind=kind: self.request("GET", self.path(kind, "", "")))
+        eventually(self._enforces_policies)
+
+    def _enforces_policies(self):
+        classless = instance("a", None, service="")
+        path = self.path(classless["kind"], namespace="default")
+        return (
+            "exactly one way" in self.http.post(path, json=classless, params={"dryRun": "All"}).text
+        )
 
     def wipe(self):
         """Deletes what tests and the agent make. Namespaces and RBAC objects stay."""

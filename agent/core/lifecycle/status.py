@@ -113,7 +113,7 @@ def _fields_of_kind(case: Case) -> Json:
 
 
 def _fixed_plan(case: Case) -> Json:
-    """The CRD refuses any other word for the plan while these are in status."""
+    """The cluster refuses any other word for the plan while these are in status."""
     accepted = case.journal.accepted
     offering = offering_behind(accepted, case.view) if accepted else None
     if offering is None or offering.plan_updatable:

@@ -1051,25 +1051,6 @@ spec:
         - metadata
         - spec
         description: A service that a broker provisions, such as a database.
-        x-kubernetes-validations:
-        - rule: '!has(oldSelf.status) || !has(oldSelf.status.fixedPlan) || (!has(self.spec.clusterServicePlanExternalName)
-            || self.spec.clusterServicePlanExternalName == '''' || self.spec.clusterServicePlanExternalName
-            in oldSelf.status.fixedPlan || has(oldSelf.spec.clusterServicePlanExternalName) && self.spec.clusterServicePlanExternalName
-            == oldSelf.spec.clusterServicePlanExternalName) && (!has(self.spec.clusterServicePlanExternalID)
-            || self.spec.clusterServicePlanExternalID == '''' || self.spec.clusterServicePlanExternalID
-            in oldSelf.status.fixedPlan || has(oldSelf.spec.clusterServicePlanExternalID) && self.spec.clusterServicePlanExternalID
-            == oldSelf.spec.clusterServicePlanExternalID) && (!has(self.spec.clusterServicePlanName) ||
-            self.spec.clusterServicePlanName == '''' || self.spec.clusterServicePlanName in oldSelf.status.fixedPlan
-            || has(oldSelf.spec.clusterServicePlanName) && self.spec.clusterServicePlanName == oldSelf.spec.clusterServicePlanName)
-            && (!has(self.spec.servicePlanExternalName) || self.spec.servicePlanExternalName == '''' ||
-            self.spec.servicePlanExternalName in oldSelf.status.fixedPlan || has(oldSelf.spec.servicePlanExternalName)
-            && self.spec.servicePlanExternalName == oldSelf.spec.servicePlanExternalName) && (!has(self.spec.servicePlanExternalID)
-            || self.spec.servicePlanExternalID == '''' || self.spec.servicePlanExternalID in oldSelf.status.fixedPlan
-            || has(oldSelf.spec.servicePlanExternalID) && self.spec.servicePlanExternalID == oldSelf.spec.servicePlanExternalID)
-            && (!has(self.spec.servicePlanName) || self.spec.servicePlanName == '''' || self.spec.servicePlanName
-            in oldSelf.status.fixedPlan || has(oldSelf.spec.servicePlanName) && self.spec.servicePlanName
-            == oldSelf.spec.servicePlanName)'
-          message: the broker allows no change from this instance's plan
         type: object
         properties:
           apiVersion:
@@ -1084,37 +1065,6 @@ spec:
                 maxLength: 253
           spec:
             x-kubernetes-validations:
-            - rule: '[has(self.clusterServiceClassExternalName) && self.clusterServiceClassExternalName
-                != '''', has(self.clusterServiceClassExternalID) && self.clusterServiceClassExternalID
-                != '''', has(self.clusterServiceClassName) && self.clusterServiceClassName != '''', has(self.serviceClassExternalName)
-                && self.serviceClassExternalName != '''', has(self.serviceClassExternalID) && self.serviceClassExternalID
-                != '''', has(self.serviceClassName) && self.serviceClassName != ''''].exists_one(named,
-                named)'
-              message: name the class in exactly one way
-            - rule: (!has(self.clusterServicePlanExternalName) || self.clusterServicePlanExternalName
-                == '' || has(self.clusterServiceClassExternalName) && self.clusterServiceClassExternalName
-                != '') && (!has(self.clusterServicePlanExternalID) || self.clusterServicePlanExternalID
-                == '' || has(self.clusterServiceClassExternalID) && self.clusterServiceClassExternalID
-                != '') && (!has(self.clusterServicePlanName) || self.clusterServicePlanName == '' || has(self.clusterServiceClassName)
-                && self.clusterServiceClassName != '') && (!has(self.servicePlanExternalName) || self.servicePlanExternalName
-                == '' || has(self.serviceClassExternalName) && self.serviceClassExternalName != '') &&
-                (!has(self.servicePlanExternalID) || self.servicePlanExternalID == '' || has(self.serviceClassExternalID)
-                && self.serviceClassExternalID != '') && (!has(self.servicePlanName) || self.servicePlanName
-                == '' || has(self.serviceClassName) && self.serviceClassName != '')
-              message: name the plan in the same way as the class
-            - rule: (!has(oldSelf.clusterServiceClassExternalName) || oldSelf.clusterServiceClassExternalName
-                == '' || has(self.clusterServiceClassExternalName) && self.clusterServiceClassExternalName
-                == oldSelf.clusterServiceClassExternalName) && (!has(oldSelf.clusterServiceClassExternalID)
-                || oldSelf.clusterServiceClassExternalID == '' || has(self.clusterServiceClassExternalID)
-                && self.clusterServiceClassExternalID == oldSelf.clusterServiceClassExternalID) && (!has(oldSelf.clusterServiceClassName)
-                || oldSelf.clusterServiceClassName == '' || has(self.clusterServiceClassName) && self.clusterServiceClassName
-                == oldSelf.clusterServiceClassName) && (!has(oldSelf.serviceClassExternalName) || oldSelf.serviceClassExternalName
-                == '' || has(self.serviceClassExternalName) && self.serviceClassExternalName == oldSelf.serviceClassExternalName)
-                && (!has(oldSelf.serviceClassExternalID) || oldSelf.serviceClassExternalID == '' || has(self.serviceClassExternalID)
-                && self.serviceClassExternalID == oldSelf.serviceClassExternalID) && (!has(oldSelf.serviceClassName)
-                || oldSelf.serviceClassName == '' || has(self.serviceClassName) && self.serviceClassName
-                == oldSelf.serviceClassName)
-              message: the class cannot be changed
             - rule: '!has(oldSelf.externalID) || oldSelf.externalID == '''' || has(self.externalID) &&
                 self.externalID == oldSelf.externalID'
               message: externalID cannot be changed once it is set
@@ -1256,183 +1206,72 @@ spec:
                 description: Raise it to send an update although nothing changed.
                 type: integer
           status:
-            description: What the agent has observed.
             type: object
-            properties:
-              conditions:
-                description: The last entry is the one that svcat shows.
-                type: array
-                nullable: true
-                items:
-                  required:
-                  - type
-                  - status
-                  type: object
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      type: string
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                      nullable: true
-                    observedGeneration:
-                      format: int64
-                      type: integer
-              lastConditionState:
-                description: The type of the last condition if it is True, otherwise its reason.
-                type: string
-              observedGeneration:
-                format: int64
-                description: The generation that was picked up.
-                type: integer
-              reconciledGeneration:
-                format: int64
-                description: The generation that is finished with.
-                type: integer
-              operationStartTime:
-                format: date-time
-                description: When the current operation began.
-                type: string
-                nullable: true
-              nextAttemptTime:
-                description: When the broker is asked again.
-                type: string
-              journal:
-                description: The agent's own record, from which it resumes after a restart.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              currentOperation:
-                description: The operation that is under way.
-                type: string
-              asyncOpInProgress:
-                description: The broker accepted the operation and is being polled.
-                type: boolean
-              lastOperation:
-                description: The broker's token for the operation.
-                type: string
-              orphanMitigationInProgress:
-                description: What a failed request may have left is being removed.
-                type: boolean
-              inProgressProperties:
-                description: What the current operation asks for.
-                type: object
-                properties:
-                  parameters:
-                    description: Values that came from a Secret are redacted.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-map-type: atomic
-                  parameterChecksum:
-                    type: string
-                  userInfo:
-                    description: Left by Service Catalog. Nothing vouches for it, so it is never used.
-                    x-kubernetes-map-type: atomic
-                    type: object
-                    properties:
-                      username:
-                        type: string
-                      uid:
-                        type: string
-                      groups:
-                        type: array
-                        items:
-                          type: string
-                      extra:
-                        type: object
-                        additionalProperties:
-                          type: array
-                          items:
-                            type: string
-                  clusterServicePlanExternalName:
-                    type: string
-                  clusterServicePlanExternalID:
-                    type: string
-                  servicePlanExternalName:
-                    type: string
-                  servicePlanExternalID:
-                    type: string
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              externalProperties:
-                description: What the broker last confirmed.
-                type: object
-                properties:
-                  parameters:
-                    description: Values that came from a Secret are redacted.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-map-type: atomic
-                  parameterChecksum:
-                    type: string
-                  userInfo:
-                    description: Left by Service Catalog. Nothing vouches for it, so it is never used.
-                    x-kubernetes-map-type: atomic
-                    type: object
-                    properties:
-                      username:
-                        type: string
-                      uid:
-                        type: string
-                      groups:
-                        type: array
-                        items:
-                          type: string
-                      extra:
-                        type: object
-                        additionalProperties:
-                          type: array
-                          items:
-                            type: string
-                  clusterServicePlanExternalName:
-                    type: string
-                  clusterServicePlanExternalID:
-                    type: string
-                  servicePlanExternalName:
-                    type: string
-                  servicePlanExternalID:
-                    type: string
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              pruneMark:
-                description: Written by the source before it deletes the object.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              userSpecifiedClassName:
-                type: string
-              userSpecifiedPlanName:
-                type: string
-              fixedPlan:
-                description: 'Set if the plan cannot be changed: its name, its ID and its object''s name.'
-                maxItems: 3
-                type: array
-                items:
-                  type: string
-              provisionStatus:
-                description: Provisioned, NotProvisioned, or empty before the first success.
-                type: string
-              deprovisionStatus:
-                description: NotRequired, Required, Succeeded or Failed.
-                type: string
-              dashboardURL:
-                description: The broker's page for this instance.
-                type: string
-              defaultProvisionParameters:
-                description: The defaults of the class and the plan when it was provisioned.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
+            description: 'What the agent has observed.
+
+
+              asyncOpInProgress: The broker accepted the operation and is being polled.
+
+
+              conditions: The last entry is the one that svcat shows.
+
+
+              currentOperation: The operation that is under way.
+
+
+              dashboardURL: The broker''s page for this instance.
+
+
+              defaultProvisionParameters: The defaults of the class and the plan when it was provisioned.
+
+
+              deprovisionStatus: NotRequired, Required, Succeeded or Failed.
+
+
+              externalProperties: What the broker last confirmed.
+
+
+              fixedPlan: Set if the plan cannot be changed: its name, its ID and its object''s name.
+
+
+              inProgressProperties: What the current operation asks for.
+
+
+              journal: The agent''s own record, from which it resumes after a restart.
+
+
+              lastConditionState: The type of the last condition if it is True, otherwise its reason.
+
+
+              lastOperation: The broker''s token for the operation.
+
+
+              nextAttemptTime: When the broker is asked again.
+
+
+              observedGeneration: The generation that was picked up.
+
+
+              operationStartTime: When the current operation began.
+
+
+              orphanMitigationInProgress: What a failed request may have left is being removed.
+
+
+              provisionStatus: Provisioned, NotProvisioned, or empty before the first success.
+
+
+              pruneMark: Written by the source before it deletes the object.
+
+
+              reconciledGeneration: The generation that is finished with.
+
+
+              userSpecifiedClassName: The class, as spec names it.
+
+
+              userSpecifiedPlanName: The plan, as spec names it.'
+            x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -1642,153 +1481,57 @@ spec:
                           minLength: 1
                           type: string
           status:
-            description: What the agent has observed.
             type: object
-            properties:
-              conditions:
-                description: The last entry is the one that svcat shows.
-                type: array
-                nullable: true
-                items:
-                  required:
-                  - type
-                  - status
-                  type: object
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      type: string
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                      nullable: true
-                    observedGeneration:
-                      format: int64
-                      type: integer
-              lastConditionState:
-                description: The type of the last condition if it is True, otherwise its reason.
-                type: string
-              observedGeneration:
-                format: int64
-                description: The generation that was picked up.
-                type: integer
-              reconciledGeneration:
-                format: int64
-                description: The generation that is finished with.
-                type: integer
-              operationStartTime:
-                format: date-time
-                description: When the current operation began.
-                type: string
-                nullable: true
-              nextAttemptTime:
-                description: When the broker is asked again.
-                type: string
-              journal:
-                description: The agent's own record, from which it resumes after a restart.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              currentOperation:
-                description: The operation that is under way.
-                type: string
-              asyncOpInProgress:
-                description: The broker accepted the operation and is being polled.
-                type: boolean
-              lastOperation:
-                description: The broker's token for the operation.
-                type: string
-              orphanMitigationInProgress:
-                description: What a failed request may have left is being removed.
-                type: boolean
-              inProgressProperties:
-                description: What the current operation asks for.
-                type: object
-                properties:
-                  parameters:
-                    description: Values that came from a Secret are redacted.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-map-type: atomic
-                  parameterChecksum:
-                    type: string
-                  userInfo:
-                    description: Left by Service Catalog. Nothing vouches for it, so it is never used.
-                    x-kubernetes-map-type: atomic
-                    type: object
-                    properties:
-                      username:
-                        type: string
-                      uid:
-                        type: string
-                      groups:
-                        type: array
-                        items:
-                          type: string
-                      extra:
-                        type: object
-                        additionalProperties:
-                          type: array
-                          items:
-                            type: string
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              externalProperties:
-                description: What the broker last confirmed.
-                type: object
-                properties:
-                  parameters:
-                    description: Values that came from a Secret are redacted.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-map-type: atomic
-                  parameterChecksum:
-                    type: string
-                  userInfo:
-                    description: Left by Service Catalog. Nothing vouches for it, so it is never used.
-                    x-kubernetes-map-type: atomic
-                    type: object
-                    properties:
-                      username:
-                        type: string
-                      uid:
-                        type: string
-                      groups:
-                        type: array
-                        items:
-                          type: string
-                      extra:
-                        type: object
-                        additionalProperties:
-                          type: array
-                          items:
-                            type: string
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              pruneMark:
-                description: Written by the source before it deletes the object.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-map-type: atomic
-              unbindStatus:
-                description: NotRequired, Required, Succeeded or Failed.
-                type: string
-              binding:
-                x-kubernetes-map-type: atomic
-                description: The Secret, for workloads that follow servicebinding.io.
-                type: object
-                properties:
-                  name:
-                    type: string
+            description: 'What the agent has observed.
+
+
+              asyncOpInProgress: The broker accepted the operation and is being polled.
+
+
+              binding: The Secret, for workloads that follow servicebinding.io.
+
+
+              conditions: The last entry is the one that svcat shows.
+
+
+              currentOperation: The operation that is under way.
+
+
+              externalProperties: What the broker last confirmed.
+
+
+              inProgressProperties: What the current operation asks for.
+
+
+              journal: The agent''s own record, from which it resumes after a restart.
+
+
+              lastConditionState: The type of the last condition if it is True, otherwise its reason.
+
+
+              lastOperation: The broker''s token for the operation.
+
+
+              nextAttemptTime: When the broker is asked again.
+
+
+              observedGeneration: The generation that was picked up.
+
+
+              operationStartTime: When the current operation began.
+
+
+              orphanMitigationInProgress: What a failed request may have left is being removed.
+
+
+              pruneMark: Written by the source before it deletes the object.
+
+
+              reconciledGeneration: The generation that is finished with.
+
+
+              unbindStatus: NotRequired, Required, Succeeded or Failed.'
+            x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-map-type: atomic
 ---
 apiVersion: apiextensions.k8s.io/v1

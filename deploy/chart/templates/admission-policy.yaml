@@ -46,3 +46,62 @@ spec:
   policyName: installed.broker-secrets.brokersync.dev
   validationActions:
   - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: installed.instance-plans.brokersync.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - servicecatalog.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - serviceinstances
+  matchConditions:
+  - name: changes-the-spec
+    expression: oldObject == null || object.spec != oldObject.spec
+  variables:
+  - name: spec
+    expression: dyn(object.spec)
+  - name: before
+    expression: 'oldObject == null ? dyn({}) : dyn(oldObject.spec)'
+  - name: classFieldFor
+    expression: '{"clusterServicePlanExternalName": "clusterServiceClassExternalName", "clusterServicePlanExternalID":
+      "clusterServiceClassExternalID", "clusterServicePlanName": "clusterServiceClassName", "servicePlanExternalName":
+      "serviceClassExternalName", "servicePlanExternalID": "serviceClassExternalID", "servicePlanName":
+      "serviceClassName"}'
+  - name: classFields
+    expression: '["clusterServiceClassExternalName", "clusterServiceClassExternalID", "clusterServiceClassName",
+      "serviceClassExternalName", "serviceClassExternalID", "serviceClassName"]'
+  - name: classes
+    expression: variables.classFields.filter(f, variables.spec[?f].orValue('') != '')
+  - name: plans
+    expression: variables.classFieldFor.filter(f, variables.spec[?f].orValue('') != '')
+  - name: fixedPlan
+    expression: 'oldObject == null ? [] : dyn(oldObject).?status.?fixedPlan.orValue([])'
+  validations:
+  - expression: size(variables.classes) == 1
+    message: name the class in exactly one way
+  - expression: variables.plans.all(f, variables.classFieldFor[f] in variables.classes)
+    message: name the plan in the same way as the class
+  - expression: variables.classFields.all(f, variables.before[?f].orValue('') in ['', variables.spec[?f].orValue('')])
+    message: the class cannot be changed
+  - expression: variables.fixedPlan == [] || variables.plans.all(f, variables.spec[f] in variables.fixedPlan
+      + [variables.before[?f].orValue('')])
+    message: the broker allows no change from this instance's plan
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: installed.instance-plans.brokersync.dev
+spec:
+  policyName: installed.instance-plans.brokersync.dev
+  validationActions:
+  - Deny
