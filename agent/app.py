@@ -223,5 +223,5 @@ def run_until_signalled(work: Coroutine[Any, Any, _T]) -> _T:
 
     # The cache holds millions of containers and no cycle, so the collector need not look often.
     gc.freeze()
-    gc.set_threshold(5_000)
+    gc.set_threshold(5_000, 10, 100)
     return asyncio.run(main())

@@ -21,6 +21,7 @@ class Store:
         self.listeners: list[Listener] = []
         self._objects: dict[Key, Json] = {}
         self._keys: dict[Term, dict[Key, None]] = {}  # Ordered, so that runs are repeatable.
+        self._unshared: set[Term] = set()  # The keys under any other term may also be a copy's.
         for obj in objects:
             self.put(obj)
 
@@ -41,7 +42,8 @@ class Store:
         """A snapshot without listeners. Objects are never edited in place, so they are shared."""
         snapshot = Store()
         snapshot._objects = dict(self._objects)
-        snapshot._keys = {term: dict(keys) for term, keys in self._keys.items()}
+        snapshot._keys = dict(self._keys)
+        self._unshared.clear()
         return snapshot
 
     def _change(self, key: Key, after: Json | None) -> None:
@@ -49,17 +51,24 @@ class Store:
         old = terms_of(before) if before else set()
         new = terms_of(after) if after else set()
         for term in old - new:
-            del self._keys[term][key]
+            del self._keys_to_edit(term)[key]
             if not self._keys[term]:
                 del self._keys[term]
+                self._unshared.remove(term)
         for term in new - old:
-            self._keys.setdefault(term, {})[key] = None
+            self._keys_to_edit(term)[key] = None
         if after:
             self._objects[key] = after
         else:
             del self._objects[key]
         for listener in self.listeners:
             listener(key, before, after, old | new)
+
+    def _keys_to_edit(self, term: Term) -> dict[Key, None]:
+        if term not in self._unshared:
+            self._unshared.add(term)
+            self._keys[term] = dict(self._keys.get(term, {}))
+        return self._keys[term]
 
 
 class RecordingView:

@@ -1,6 +1,6 @@
 """What single files hold, and the sum of it."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def unreadable(file: str, message: str, suggestion: str, line: int = 1) -> Findi
     return Findings(problems=[problem], complete=False)
 
 
-def place_of(declaration: Declaration) -> Place:
+def place_of(declaration: Declaration | Place) -> Place:
     return Place(declaration.key, declaration.file, declaration.line)
 
 
@@ -71,10 +71,13 @@ def add_up(parts: Iterable[Findings]) -> Reading:
 
 
 def _repeated(total: Findings) -> dict[Key, list[Place]]:
-    places = defaultdict(list)
-    for place in (*map(place_of, total.declarations), *total.frozen):
-        places[place.key].append(place)
-    return {key: found for key, found in places.items() if len(found) > 1}
+    found: list[Declaration | Place] = [*total.declarations, *total.frozen]
+    counts = Counter(each.key for each in found)
+    places: dict[Key, list[Place]] = {key: [] for key, count in counts.items() if count > 1}
+    for each in found:
+        if each.key in places:
+            places[each.key].append(place_of(each))
+    return places
 
 
 def _declared_twice(place: Place, places: list[Place]) -> Problem:

@@ -7,7 +7,7 @@ from agent.core.lifecycle.binding_ids import ids_of
 from agent.core.store import View
 from agent.model import kinds, names
 from agent.model.declarations import Declaration, Problem, Reading
-from agent.model.objects import Json, Key, key_of, spec_of
+from agent.model.objects import Json, Key, spec_of
 
 SECRET_PATH: Final = ("spec", "secretName")
 
@@ -15,19 +15,19 @@ SECRET_PATH: Final = ("spec", "secretName")
 def clashes(reading: Reading, view: View) -> Iterator[Problem]:
     groups: dict[tuple[str, ...], list[Declaration]] = {}
     for key, declaration in reading.declarations.items():
+        spec = spec_of(declaration.body)
         if key.kind == kinds.BINDING.name:
-            groups.setdefault(_secret_of(declaration.body), []).append(declaration)
-        if id_ := spec_of(declaration.body).get("externalID"):
+            groups.setdefault(_secret_of(key, spec), []).append(declaration)
+        if id_ := spec.get("externalID"):
             groups.setdefault((key.kind, id_), []).append(declaration)
     for claim, group in groups.items():
         if len(group) > 1:
             yield from _clash(claim, group, view)
 
 
-def _secret_of(binding: Json) -> Key:
+def _secret_of(binding: Key, spec: Json) -> Key:
     """The lifecycle's own function would make `validate` load all of the lifecycle."""
-    _, namespace, name = key_of(binding)
-    return Key(kinds.SECRET.name, namespace, spec_of(binding).get("secretName") or name)
+    return Key(kinds.SECRET.name, binding.namespace, spec.get("secretName") or binding.name)
 
 
 def _clash(claim: tuple[str, ...], group: list[Declaration], view: View) -> Iterator[Problem]:
@@ -37,7 +37,9 @@ def _clash(claim: tuple[str, ...], group: list[Declaration], view: View) -> Iter
         live = view.get(declaration.key)
         if live is None:
             return False
-        return _secret_of(live) == claim if about_secret else claim[1] == ids_of(live).current
+        if about_secret:
+            return _secret_of(declaration.key, spec_of(live)) == claim
+        return claim[1] == ids_of(live).current
 
     holder = next(filter(has_it, group), None)
     for declaration in group:

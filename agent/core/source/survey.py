@@ -10,10 +10,10 @@ from agent.core.source.desired import desired, differs
 from agent.core.store import View
 from agent.model import kinds
 from agent.model.declarations import Declaration, Reading
-from agent.model.objects import Json, Key, is_deleting, key_of, status_of, version_of
+from agent.model.objects import Json, Key, is_deleting, key_of, status_of
 
-# Declarations that matched this version of their object, and need not be compared again.
-Matches: TypeAlias = dict[Key, tuple[Declaration, str]]
+# Declarations that matched this very object, and need not be compared with it again.
+Matches: TypeAlias = dict[Key, tuple[Declaration, Json]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +31,18 @@ def survey(source: Key, reading: Reading, view: View, known: Matches | None = No
     for key, declaration in reading.declarations.items():
         live = view.get(key)
         seen = known.get(key) if known else None
-        if live and seen and seen[0] is declaration and seen[1] == version_of(live):
+        if seen and seen[0] is declaration and seen[1] is live:
             matches[key] = seen
         elif live and _matches(declaration, live, source, view):
-            matches[key] = (declaration, version_of(live))
+            matches[key] = (declaration, live)
         else:
             changed.append(declaration)
+    # By identity, since looking into each of thousands of objects would take longer than all else.
+    matched = {id(live) for _, live in matches.values()}
     labelled = view.find(indexes.labelled_for(source_label(source)))
-    owned = [obj for obj in labelled if key_of(obj) in matches or is_owned_by(obj, source)]
+    owned = [obj for obj in labelled if id(obj) in matched or is_owned_by(obj, source)]
     declared = reading.declarations.keys() | reading.frozen
-    leaving = [obj for obj in owned if key_of(obj) not in declared]
+    leaving = [obj for obj in owned if id(obj) not in matched and key_of(obj) not in declared]
     retained = {
         key: record
         for record in view.find(indexes.of_kind(kinds.RETAINED))
