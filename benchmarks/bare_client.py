@@ -14,7 +14,7 @@ from agent.model import kinds
 from agent.model.objects import with_annotations
 from agent.sandbox.control_plane import control_plane
 from benchmarks import workload
-from benchmarks.meters import server_cpu_seconds
+from benchmarks.meters import Usage, usage
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
 
@@ -26,7 +26,7 @@ _GIVEN = ("labels", "annotations", "finalizers", "ownerReferences")
 
 class Cost(NamedTuple):
     seconds: float
-    server_cpu: float
+    usage: Usage
 
 
 def floor(count):
@@ -67,9 +67,9 @@ def _minimal_writes():
 def _cost(cluster, count, writes):
     for namespace in workload.namespaces(count):
         cluster.ensure_namespace(namespace)
-    cpu = server_cpu_seconds(cluster)
+    before = usage(cluster)
     seconds = asyncio.run(_write_pairs(cluster, count, writes))
-    return Cost(seconds, server_cpu_seconds(cluster) - cpu)
+    return Cost(seconds, usage(cluster).since(before))
 
 
 def create_secrets(cluster, count, size):

@@ -12,7 +12,7 @@ from agent.model import kinds, names
 from benchmarks import workload
 from benchmarks.bare_client import Cost, create_secrets, floor, recorded_writes, replay
 from benchmarks.broker import RETRY_AFTER
-from benchmarks.meters import server_cpu_seconds, server_metric
+from benchmarks.meters import server_metric, usage
 from benchmarks.stage import PATIENCE, new_stage
 from tests.support.repository import Repository, isolated_environ
 from tests.support.waiting import eventually
@@ -24,11 +24,10 @@ _IDLE_SECONDS = 60
 
 def first_sync(stage, count):
     """Leaves the stage settled at that many pairs."""
-    requests, cpu = stage.requests(), stage.cpu_seconds()
-    server_cpu = server_cpu_seconds(stage.cluster)
-    seconds = stage.sync(*workload.pairs(count))
+    stage.repo.write(*workload.pairs(count))  # Now, so that it does not count as idle time.
+    requests, cpu, before = stage.requests(), stage.cpu_seconds(), usage(stage.cluster)
+    cost = Cost(stage.sync(), usage(stage.cluster).since(before))
     stage.wait_until_idle()
-    cost = Cost(seconds, server_cpu_seconds(stage.cluster) - server_cpu)
     writes = (stage.requests() - requests)["writes"]
     assert stage.count_ready("ServiceInstance") == stage.count_ready("ServiceBinding") == count
     yield "commit to all Ready", _per_pair(cost, count)
@@ -188,8 +187,11 @@ def _timed(command, env=None, expect=0):
 
 
 def _per_pair(cost, count):
-    each, server = (1000 * seconds / count for seconds in cost)
-    return f"{cost.seconds:.1f} s, {each:.1f} ms a pair; API server's CPU {server:.1f} ms a pair"
+    server, allocations, idle = (each / count for each in cost.usage)
+    return (
+        f"{cost.seconds:.1f} s; a pair takes {1000 * server:.1f} ms and {allocations:,.0f}"
+        f" allocations of the API server, and leaves cores idle for {1000 * idle:.1f} ms"
+    )
 
 
 def _spread(values, unit="s"):
