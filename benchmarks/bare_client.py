@@ -18,6 +18,9 @@ from benchmarks.meters import Usage, usage
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
 
+# With no version, a watch waits for a write to its kind, and fails if none comes in 3 s.
+WATCH = {"watch": "1", "resourceVersion": "0"}
+
 _CONNECTIONS = 16
 _PAIR = (kinds.INSTANCE, kinds.BINDING)
 _WRITTEN = (*_PAIR, kinds.SECRET)
@@ -67,9 +70,17 @@ def _minimal_writes():
 def _cost(cluster, count, writes):
     for namespace in workload.namespaces(count):
         cluster.ensure_namespace(namespace)
+    for kind in _PAIR:
+        eventually(lambda kind=kind: _creates_at_once(cluster, kind))
     before = usage(cluster)
     seconds = asyncio.run(_write_pairs(cluster, count, writes))
     return Cost(seconds, usage(cluster).since(before))
+
+
+def _creates_at_once(cluster, kind):
+    """The API server delays a create by 2 s while its CRD is new, which would raise the floor."""
+    nameless = cluster.http.post(cluster.path(kind.name), json=_object(kind, ""))
+    return nameless.elapsed.total_seconds() < 1
 
 
 def create_secrets(cluster, count, size):
@@ -99,14 +110,14 @@ async def _write_pairs(cluster, count, writes):
                 obj = await _write(session, "PUT", f"{path}/{name}/status", obj)
 
     async with _session(cluster.plane) as session:
-        paths = [cluster.path(kind.name, namespace="") for kind in _WRITTEN]
-        streams = [await session.get(path, params={"watch": "1"}) for path in paths]
-        watches = [asyncio.create_task(_discard(stream)) for stream in streams]
+        watches = []
+        for kind, states in writes.items():
+            stream = await session.get(cluster.path(kind.name, namespace=""), params=WATCH)
+            watches.append(asyncio.create_task(_receive(stream, count * len(states))))
         started = time.monotonic()
         await _for_each(count, session, write_pair)
         seconds = time.monotonic() - started
-        for watch in watches:
-            watch.cancel()
+        await asyncio.gather(*watches)
         return seconds
 
 
@@ -125,10 +136,14 @@ async def _write(session, method, path, obj):
         return await response.json()
 
 
-async def _discard(stream):
+async def _receive(stream, events):
+    """Counts them, since a watch that fails is a 200 too, and would lower the floor."""
+    chunk = b""
     async with stream:
-        async for _ in stream.content.iter_any():
-            pass
+        async for chunk in stream.content.iter_any():
+            if (events := events - chunk.count(b"\n")) <= 0:
+                return
+    raise AssertionError(f"{stream.url.path} ended {events} events early, with {chunk[-400:]}")
 
 
 def _session(plane):

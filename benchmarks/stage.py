@@ -12,6 +12,7 @@ from pathlib import Path
 from agent.model import kinds
 from agent.sandbox.control_plane import control_plane
 from benchmarks import workload
+from benchmarks.bare_client import WATCH
 from benchmarks.broker import running_broker
 from benchmarks.meters import server_metric
 from tests.support.agent import Agent
@@ -83,7 +84,7 @@ class Stage:
     def wait_until_synced(self, repo=None, name="default"):
         """By a watch, since polling would take a share of the cores that are being measured."""
         wanted, status = ((repo or self.repo).head, "Ready"), {}
-        query = {"watch": 1, "fieldSelector": f"metadata.name={name}", "timeoutSeconds": PATIENCE}
+        query = WATCH | {"fieldSelector": f"metadata.name={name}", "timeoutSeconds": PATIENCE}
         path = self.cluster.path("GitSource")
         with self.cluster.http.stream("GET", path, params=query, timeout=None) as events:
             for line in events.iter_lines():
