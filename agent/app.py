@@ -221,7 +221,5 @@ def run_until_signalled(work: Coroutine[Any, Any, _T]) -> _T:
         except asyncio.CancelledError:
             raise StoppedError("Stopped. The next run resumes what this one left.") from None
 
-    # The cache holds millions of containers and no cycle, so the collector need not look often.
-    gc.freeze()
-    gc.set_threshold(5_000, 10, 100)
+    gc.freeze()  # What the imports made stays for good, so the collector need not walk it.
     return asyncio.run(main())

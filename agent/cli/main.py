@@ -1,56 +1,45 @@
 """The entry point. Commands import what is slow to load only when they run."""
 
+import gc
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import typer
 
-from agent.cli.abandon import abandon
-from agent.cli.approve import approve
-from agent.cli.crds import crds
-from agent.cli.demo import demo
-from agent.cli.deprovision import deprovision
-from agent.cli.diff import diff
-from agent.cli.export import export
-from agent.cli.marketplace import marketplace
-from agent.cli.pin import pin
-from agent.cli.retry import retry
-from agent.cli.rotate import rotate
-from agent.cli.run import run
-from agent.cli.status import status
-from agent.cli.sync import sync
-from agent.cli.validate import validate
 from agent.model.errors import BrokersyncError
 from agent.report.plain import plain
 
+# Each is a function in the module of its name.
 COMMANDS = (
-    demo,
-    crds,
-    validate,
-    diff,
-    sync,
-    run,
-    status,
-    marketplace,
-    export,
-    approve,
-    pin,
-    retry,
-    rotate,
-    abandon,
-    deprovision,
+    "demo",
+    "crds",
+    "validate",
+    "diff",
+    "sync",
+    "run",
+    "status",
+    "marketplace",
+    "export",
+    "approve",
+    "pin",
+    "retry",
+    "rotate",
+    "abandon",
+    "deprovision",
 )
 
 
-def command_line() -> Any:
+def command_line(commands: Iterable[str] = COMMANDS) -> Any:
     app = typer.Typer(
         help="Keep service instances and bindings in line with a Git repository.",
         no_args_is_help=True,
         add_completion=False,
     )
-    for command in COMMANDS:
-        app.command()(command)
-    group: Any = typer.main.get_command(app)
+    for name in commands:
+        app.command()(getattr(import_module(f"agent.cli.{name}"), name))
+    group: Any = typer.main.get_group(app)
     for command in group.commands.values():
         for parameter in command.params:
             if (name := parameter.opts[0]).startswith("--"):
@@ -63,8 +52,13 @@ def command_line() -> Any:
 
 
 def main() -> None:
+    # Declarations and the cache are millions of containers with no cycle: no need to look often.
+    gc.set_threshold(5_000, 10, 100)
+    named = [name for name in sys.argv[1:2] if name in COMMANDS]
     try:
-        command_line()(prog_name="brokersync")
+        command_line(named or COMMANDS)(prog_name="brokersync")
     except BrokersyncError as error:
         typer.echo(f"Error: {plain(str(error))}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Or Python would collect everything once more, only to exit.
