@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from typing import Final
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from apscheduler.executors.debug import DebugExecutor
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
@@ -26,6 +28,11 @@ _SHORTHANDS: Final = {
 _SHORTEST_INTERVAL: Final = 0.05
 _LEAP_YEAR: Final = {"year": 2000, "timezone": UTC}  # It has every day that any year has.
 _NEW_YEAR: Final = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+def new_scheduler() -> AsyncIOScheduler:
+    """Calls jobs directly on the event loop: a task that a stop cancels is logged as a crash."""
+    return AsyncIOScheduler(timezone="UTC", executors={"default": DebugExecutor()})
 
 
 def trigger_for(source: Source) -> BaseTrigger:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import timedelta
 
 from apscheduler.jobstores.base import JobLookupError
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from agent.core import indexes
 from agent.core.indexes import Term
@@ -14,7 +13,7 @@ from agent.loops.checkout import Checkout
 from agent.loops.own_source import OwnSource
 from agent.loops.planning import git_cache
 from agent.loops.runtime import Runtime
-from agent.loops.schedules import trigger_for
+from agent.loops.schedules import new_scheduler, trigger_for
 from agent.loops.source import SourceLoop
 from agent.model import kinds, names
 from agent.model.errors import PermanentError
@@ -29,7 +28,7 @@ class Sources:
         self._runtime, self._own = runtime, own
         self._own_key = own.key(runtime.settings.agent_namespace) if own else None
         self._only = None if scheduled else self._own_key
-        self._scheduler = AsyncIOScheduler(timezone="UTC") if scheduled else None
+        self._scheduler = new_scheduler() if scheduled else None
         self._tasks: dict[Key, asyncio.Task[None]] = {}
         self._group = asyncio.TaskGroup()
         self._started = False
@@ -88,14 +87,10 @@ class Sources:
 
     def _schedule(self, stored: Json) -> None:
         key = key_of(stored)
-
-        async def poll() -> None:  # A coroutine, so that the scheduler needs no thread.
-            if loop := self.loops.get(key):
-                loop.poll()
-
         if self._scheduler:
             with suppress(PermanentError):  # The loop reports it.
                 trigger = trigger_for(source_from(stored, self._runtime.settings))
+                poll = self.loops[key].poll
                 self._scheduler.add_job(poll, trigger, id=key.path, misfire_grace_time=None)
 
     def _open_checkout(self, source: Source) -> Checkout:

@@ -1,9 +1,11 @@
+import asyncio
+import threading
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
 
-from agent.loops.schedules import trigger_for
+from agent.loops.schedules import new_scheduler, trigger_for
 from agent.model.errors import PermanentError
 from agent.model.objects import Key
 from agent.model.sources import Source
@@ -75,3 +77,18 @@ def test_a_shorthand_is_a_schedule():
 def test_a_schedule_that_cannot_work_says_why(fields, words):
     with pytest.raises(PermanentError, match=words):
         polls(1, **fields)
+
+
+def test_a_stop_at_any_moment_of_a_poll_is_quiet(caplog):
+    async def stop_after(turns):
+        scheduler, threads = new_scheduler(), []
+        scheduler.start()
+        scheduler.add_job(lambda: threads.append(threading.get_ident()), misfire_grace_time=None)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        scheduler.shutdown(wait=False)
+        await asyncio.sleep(0)
+        return threads
+
+    assert [asyncio.run(stop_after(turns)) for turns in range(5)] == [[threading.get_ident()]] * 5
+    assert caplog.text == ""
