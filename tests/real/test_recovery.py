@@ -50,7 +50,7 @@ def test_a_deleted_namespace_comes_back_with_its_data(private_cluster, shop):
         shop.wait_until_gone("Namespace", shop.namespace)
         assert [record["externalID"] for record in retained(shop)] == [*shop.broker.instances]
         shop.cluster.ensure_namespace(shop.namespace)
-        shop.broker_declaration()
+        eventually(shop.broker_declaration)  # Admission may still take it for the deleted one.
 
     with private_cluster.plane.controller_manager():
         delete_and_recreate()
