@@ -61,14 +61,24 @@ def test_a_missing_path_exits_2_with_one_line(tmp_path):
     assert "absent.yaml" in done.stderr
 
 
-def test_a_pipe_is_read_and_nothing_slow_is_imported():
-    command = [sys.executable, "-X", "importtime", "-m", "agent", "validate", "/dev/stdin"]
-    done = subprocess.run(command, input=DB, capture_output=True, text=True, check=True)
+def run_without_slow_imports(*args, stdin=""):
+    command = [sys.executable, "-X", "importtime", "-m", "agent", *args]
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert done.stdout.startswith("1 valid declaration,")
-    assert "jsonschema" in imported
     assert not imported & {"kubernetes", "git", "httpx", "aiohttp", "jinja2"}
     assert "agent.core.lifecycle.credentials" not in imported
+    return done.stdout, imported
+
+
+def test_a_pipe_is_read_and_nothing_slow_is_imported():
+    output, imported = run_without_slow_imports("validate", "/dev/stdin", stdin=DB)
+    assert output.startswith("1 valid declaration,")
+    assert "jsonschema" in imported
+
+
+def test_the_help_loads_every_command_and_nothing_slow():
+    output, _ = run_without_slow_imports("--help")
+    assert "deprovision" in output
 
 
 def test_hostile_text_stays_text():
