@@ -6,6 +6,7 @@ import json
 import ssl
 import time
 from contextlib import closing
+from http import HTTPStatus
 from typing import NamedTuple
 
 import aiohttp
@@ -37,8 +38,6 @@ def floor(count):
     with control_plane() as plane, closing(Cluster(plane)) as cluster:
         for kind in _PAIR:
             cluster.create(_schemaless(kind))
-        for kind in _PAIR:
-            eventually(lambda kind=kind: cluster.list(kind.name) == [])
         return _cost(cluster, count, _minimal_writes())
 
 
@@ -80,7 +79,8 @@ def _cost(cluster, count, writes):
 def _creates_at_once(cluster, kind):
     """The API server delays a create by 2 s while its CRD is new, which would raise the floor."""
     nameless = cluster.http.post(cluster.path(kind.name), json=_object(kind, ""))
-    return nameless.elapsed.total_seconds() < 1
+    is_served = nameless.status_code == HTTPStatus.UNPROCESSABLE_ENTITY
+    return is_served and nameless.elapsed.total_seconds() < 1
 
 
 def create_secrets(cluster, count, size):
