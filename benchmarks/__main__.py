@@ -17,7 +17,7 @@ _AFTER_LARGE = {
 # These start from nothing, at the size that the named option gives.
 _ON_THEIR_OWN = {
     "sync": (rows.sync, "pairs"),
-    "ledger": (rows.ledger, "pairs"),
+    "replay": (rows.replayed_writes, "pairs"),
     "diff": (rows.diff, "pairs"),
     "validate": (rows.validate, "large"),
     "async": (rows.asynchronous, "pairs"),

@@ -1,12 +1,15 @@
 """The measurements. Each yields its figures as a name and a value."""
 
 import json
-import statistics
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
+from uuid import uuid4
 
 from agent.model import kinds, names
 from agent.model.workloads import POD
@@ -20,6 +23,7 @@ from benchmarks.bare_client import (
     replay,
 )
 from benchmarks.broker import RETRY_AFTER
+from benchmarks.figures import per_pair, spread
 from benchmarks.meters import server_metric, usage
 from benchmarks.stage import PATIENCE, new_stage
 from tests.support.manifests import binding, instance
@@ -27,20 +31,23 @@ from tests.support.repository import Repository, isolated_environ
 from tests.support.waiting import eventually
 
 _REPEATS = 5
+_COMMITS = 9
 _ROUNDS = 3
 _IDLE_SECONDS = 60
+_SMALL_ESTATE = 100
 _LEDGER = "brokersync/benchmark"
+_SETTINGS_OF_INIT = (
+    *("--deletion-grace", "7d", "--deprovision-window", "1h", "--verify-interval", "6h"),
+    *("--ledger", _LEDGER, "--hold-in-use", "--restrict-broker-hosts"),
+)
 
 
 def first_sync(stage, count):
     """Leaves the stage settled at that many pairs."""
-    stage.repo.write(*workload.pairs(count))  # Now, so that it does not count as idle time.
-    requests, cpu, before = stage.requests(), stage.cpu_seconds(), usage(stage.cluster)
-    cost = Cost(stage.sync(), usage(stage.cluster).since(before))
-    stage.wait_until_idle()
+    requests, cpu = stage.requests(), stage.cpu_seconds()
+    cost = _sync_pairs(stage, count)
     writes = (stage.requests() - requests)["writes"]
-    assert stage.count_ready("ServiceInstance") == stage.count_ready("ServiceBinding") == count
-    yield "commit to all Ready", _per_pair(cost, count)
+    yield "commit to all Ready", per_pair(cost, count)
     yield "agent's CPU", f"{1000 * (stage.cpu_seconds() - cpu) / count:.1f} ms a pair"
     yield "API writes a pair", f"{writes / count:.2f}"
     yield "broker calls a pair", f"{stage.broker.operations / count:.2f}"
@@ -50,45 +57,49 @@ def first_sync(stage, count):
 
 def sync(count):
     """In rounds, since a machine's speed drifts."""
+    ratios = defaultdict(list)
+    for _ in range(_ROUNDS):
+        lowest = floor(count)
+        yield "floor", per_pair(lowest, count)
+        with new_stage(count) as stage:
+            ours = yield from first_sync(stage, count)
+        with new_stage(count, *_SETTINGS_OF_INIT) as stage:
+            safest = _sync_pairs(stage, count)
+            stage.stop()  # It pushes the last outcomes as it stops.
+            yield "with the settings of init", per_pair(safest, count)
+            yield "commits to the ledger", stage.repo.git("rev-list", "--count", _LEDGER).strip()
+        with new_stage(count, released=True) as stage:
+            released = _sync_pairs(stage, count)
+            yield "the release", per_pair(released, count)
+        ratios["the agent against the floor"].append(ours.seconds / lowest.seconds)
+        ratios["the release against the floor"].append(released.seconds / lowest.seconds)
+        ratios["with the settings of init against without"].append(safest.seconds / ours.seconds)
+    for name, values in ratios.items():
+        yield name, spread(values, "x")
+
+
+def replayed_writes(count):
+    """What the agent's writes cost with no agent and no broker."""
     with new_stage(1) as stage:
         version = stage.cluster.get("GitSource", "default")["metadata"]["resourceVersion"]
         stage.sync(workload.pair(0))
         writes = recorded_writes(stage.cluster, version)
-    replay_ratios, agent_ratios = [], []
+    ratios = []
     for _ in range(_ROUNDS):
-        lowest = floor(count)
-        yield "floor", _per_pair(lowest, count)
-        with new_stage(count) as stage:
-            ours = yield from first_sync(stage, count)
-        replayed = replay(count, writes)
-        yield "the same writes, with no agent", _per_pair(replayed, count)
-        replay_ratios.append(replayed.seconds / lowest.seconds)
-        agent_ratios.append(ours.seconds / lowest.seconds)
-    yield "the same writes against the floor", _spread(replay_ratios, "x")
-    yield "the agent against the floor", _spread(agent_ratios, "x")
+        lowest, replayed = floor(count), replay(count, writes)
+        yield "floor", per_pair(lowest, count)
+        yield "the agent's writes", per_pair(replayed, count)
+        ratios.append(replayed.seconds / lowest.seconds)
+    yield "those writes against the floor", spread(ratios, "x")
 
 
-def ledger(count):
-    """The two take turns at going first, since a machine's speed drifts."""
-
-    def first_sync_with(*flags):
-        with new_stage(count, *flags) as stage:
-            stage.repo.write(*workload.pairs(count))
-            seconds = stage.sync()
-            assert stage.count_ready("ServiceBinding") == count
-            stage.stop()  # It pushes the last outcomes as it stops.
-            if flags:
-                commits.append(int(stage.repo.git("rev-list", "--count", _LEDGER)))
-            return seconds
-
-    ratios, commits, turns = [], [], [(), ("--ledger", _LEDGER)]
-    for _ in range(_REPEATS):
-        seconds = {bool(flags): first_sync_with(*flags) for flags in turns}
-        turns.reverse()
-        ratios.append(seconds[True] / seconds[False])
-        yield "without and with a ledger", f"{seconds[False]:.1f} s and {seconds[True]:.1f} s"
-    yield "with against without (at most 1.15)", _spread(ratios, "x")
-    yield "commits to the ledger (at most 20)", ", ".join(map(str, commits))
+def _sync_pairs(stage, count):
+    stage.repo.write(*workload.pairs(count))  # Now, so that it does not count as idle time.
+    before = usage(stage.cluster)
+    cost = Cost(stage.sync(), usage(stage.cluster).since(before))
+    stage.wait_until_idle()
+    assert stage.count_ready("ServiceInstance") == stage.count_ready("ServiceBinding") == count
+    return cost
 
 
 def stored_size(stage):
@@ -100,15 +111,24 @@ def stored_size(stage):
 
 
 def one_line_commit(stage):
-    requests, delays, updates = stage.requests(), [], stage.broker.calls["update"]
-    for number in range(_REPEATS):
-        pushed = stage.push(workload.pair(number, storage=20))
-        stage.wait_until_synced()
-        stage.wait_until_idle()
-        delays.append(updates[number] - pushed)
+    """In turns with the same commit to a small estate, in a cluster of its own."""
+    with new_stage(_SMALL_ESTATE) as small:
+        small.sync(*workload.pairs(_SMALL_ESTATE))
+        requests = stage.requests()
+        turns = [[_delay_of_edit(each, n) for each in (stage, small)] for n in range(_COMMITS)]
     writes = (stage.requests() - requests)["writes to objects"]
-    yield "webhook to broker call", _spread(delays)
-    yield "writes to objects, a commit", f"{writes / _REPEATS:g}"
+    among_many, among_few = zip(*turns, strict=True)
+    yield "webhook to broker call", spread(among_many, digits=3)
+    yield f"the same among {_SMALL_ESTATE} pairs", spread(among_few, digits=3)
+    yield "the ratio of the medians", f"{median(among_many) / median(among_few):.2f} x"
+    yield "writes to objects, a commit", f"{writes / _COMMITS:g}"
+
+
+def _delay_of_edit(stage, number):
+    pushed = stage.push(workload.pair(number, storage=20))
+    stage.wait_until_synced()
+    stage.wait_until_idle()
+    return stage.broker.calls["update"][number] - pushed
 
 
 def idle_polls(stage):
@@ -120,23 +140,37 @@ def idle_polls(stage):
 
 
 def restart(stage):
+    """The release goes last, on the same objects. Each starts without its clone, then with it."""
     yield "peak memory before the restart", f"{stage.peak_mib():.0f} MiB"
-    stage.stop()
+    for released in (False, True):
+        if released:
+            stage.stop()
+            _start(stage, released)  # Unmeasured, since it rewrites each status in its own form.
+        for keeps_cache in (False, True):
+            stage.stop()
+            if not keeps_cache:
+                shutil.rmtree(stage.agent.cache)
+            who = "the release" if released else "the agent"
+            yield (
+                f"{who}, {'with' if keeps_cache else 'without'} its cache",
+                _start(stage, released),
+            )
+
+
+def _start(stage, released):
     # The answer to this shows that the new process has compared all of Git with the cluster.
-    asked = {"metadata": {"annotations": {names.SYNC_REQUEST: "restart"}}}
+    request = str(uuid4())
+    asked = {"metadata": {"annotations": {names.SYNC_REQUEST: request}}}
     stage.cluster.patch("GitSource", "default", asked)
     requests, operations, started = stage.requests(), stage.broker.operations, time.monotonic()
-    stage.start()
-    eventually(lambda: stage.served.logged("running"), timeout=PATIENCE)
-    yield "start to a filled cache and running loops", f"{time.monotonic() - started:.1f} s"
-    eventually(
-        lambda: stage.source_status()["lastHandledSyncRequest"] == "restart", timeout=PATIENCE
+    stage.start(released=released)
+    stage.wait_until_status(lastHandledSyncRequest=request)
+    compared, idle = time.monotonic() - started, stage.wait_until_idle() - started
+    return (
+        f"compared after {compared:.1f} s, idle after {idle:.1f} s, {stage.peak_mib():.0f} MiB,"
+        f" {stage.broker.operations - operations} broker operations,"
+        f" {(stage.requests() - requests)['writes to objects']} writes to objects"
     )
-    yield "start to first sync", f"{time.monotonic() - started:.1f} s"
-    yield "start to idle", f"{stage.wait_until_idle() - started:.1f} s"
-    yield "broker operations", stage.broker.operations - operations
-    yield "writes to objects", (stage.requests() - requests)["writes to objects"]
-    yield "peak memory after the restart", f"{stage.peak_mib():.0f} MiB"
 
 
 def diff(count):
@@ -159,7 +193,7 @@ def validate(count):
         repo.write(*workload.pairs(count))
         [file] = workload.pair(0)
         times = [_timed(_brokersync("validate", repo.path / file)) for _ in range(_REPEATS)]
-        yield "one file", _spread(times)
+        yield "one file", spread(times)
         yield f"{2 * count:,} declarations", f"{_timed(_brokersync('validate', repo.path)):.1f} s"
 
 
@@ -169,7 +203,7 @@ def asynchronous(count):
         gaps = stage.broker.poll_gaps
         yield "commit to all Ready", f"{seconds:.1f} s"
         yield "most in flight together", stage.broker.most_in_flight
-        yield f"gaps after Retry-After: {RETRY_AFTER}", _spread(gaps)
+        yield f"gaps after Retry-After: {RETRY_AFTER}", spread(gaps)
 
 
 def unrelated_secrets(count):
@@ -219,7 +253,7 @@ def fairness(count):
             stage.wait_until_synced(small, "small")
             delays.append(time.monotonic() - pushed)
             time.sleep(1)  # Webhooks that come closer together are served as one.
-        yield "a small commit to Ready, during a large one", _spread(delays)
+        yield "a small commit to Ready, during a large one", spread(delays)
 
 
 def _brokersync(*args):
@@ -232,16 +266,3 @@ def _timed(command, env=None, expect=0):
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == expect, done.stdout + done.stderr
     return time.monotonic() - started
-
-
-def _per_pair(cost, count):
-    server, allocations, idle = (each / count for each in cost.usage)
-    return (
-        f"{cost.seconds:.1f} s; a pair takes {1000 * server:.1f} ms and {allocations:,.0f}"
-        f" allocations of the API server, and leaves cores idle for {1000 * idle:.1f} ms"
-    )
-
-
-def _spread(values, unit="s"):
-    span = f"{min(values):.2f} to {max(values):.2f}"
-    return f"{statistics.median(values):.2f} {unit} (median of {len(values)}, {span})"

@@ -14,6 +14,7 @@ from benchmarks import workload
 from benchmarks.bare_client import WATCH
 from benchmarks.broker import running_broker
 from benchmarks.meters import server_metric
+from benchmarks.release import released_environ
 from tests.support.agent import Agent
 from tests.support.cluster import Cluster
 from tests.support.control_plane import control_plane
@@ -22,14 +23,14 @@ from tests.support.repository import Repository
 from tests.support.served import LISTEN, Served, github_push
 from tests.support.waiting import eventually
 
-PATIENCE = 1200
+PATIENCE = 3600
 _WEBHOOK_SECRET = "benchmark"
 _WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 _COUNTED = {kind.plural for kind in (*kinds.CUSTOM_KINDS, kinds.SECRET, kinds.EVENT)}
 
 
 @contextmanager
-def new_stage(pairs, *flags):
+def new_stage(pairs, *flags, released=False):
     """With namespaces for that many pairs. Git declares only the broker, which is Ready."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="brokersync-bench-")))
@@ -39,7 +40,7 @@ def new_stage(pairs, *flags):
             cluster.ensure_namespace(namespace)
         stage = Stage(folder, cluster, stack.enter_context(running_broker()), flags)
         stack.callback(stage.agent.kill)
-        stage.start()
+        stage.start(released=released)
         stage.wait_until_synced()
         yield stage
 
@@ -60,10 +61,11 @@ class Stage:
         cluster.put_secret("webhook", {"token": _WEBHOOK_SECRET})
         self.served = None
 
-    def start(self):
+    def start(self, *, released=False):
         """With every default, the Lease and the poll every 30 s among them."""
         flags = ("--repo", self.repo.url, "--webhook-secret", "webhook", *LISTEN, *self.flags)
-        self.served = Served(self.agent.spawn("run", *flags))
+        env = released_environ() if released else {}
+        self.served = Served(self.agent.spawn("run", *flags, env=env))
 
     def stop(self):
         self.served.process.terminate()
@@ -82,20 +84,20 @@ class Stage:
         self.wait_until_synced()
         return time.monotonic() - pushed
 
-    def source_status(self, name="default"):
-        return self.cluster.get("GitSource", name)["status"]
-
     def wait_until_synced(self, repo=None, name="default"):
+        self.wait_until_status(name, revision=(repo or self.repo).head, lastConditionState="Ready")
+
+    def wait_until_status(self, name="default", **wanted):
         """By a watch, since polling would take a share of the cores that are being measured."""
-        wanted, status = ((repo or self.repo).head, "Ready"), {}
+        status = {}
         query = WATCH | {"fieldSelector": f"metadata.name={name}", "timeoutSeconds": PATIENCE}
         path = self.cluster.path("GitSource")
         with self.cluster.http.stream("GET", path, params=query, timeout=None) as events:
             for line in events.iter_lines():
                 status = json.loads(line)["object"].get("status", {})
-                if (status.get("revision"), status.get("lastConditionState")) == wanted:
+                if wanted.items() <= status.items():
                     return
-        raise AssertionError(f"Still not synced after {PATIENCE} s: {status}")
+        raise AssertionError(f"Still not {wanted} after {PATIENCE} s: {status}")
 
     def wait_until_idle(self):
         """Returns the start of the first half second in which the agent hardly ran."""
@@ -117,7 +119,10 @@ class Stage:
         return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
     def peak_mib(self):
-        return int(re.search(r"VmHWM:\s*(\d+)", self._proc("status"))[1]) / 1024
+        return self._counted("VmHWM") / 1024
+
+    def threads(self):
+        return self._counted("Threads")
 
     def requests(self):
         """The API server's own counts so far, of `lists`, `writes` and `writes to objects`."""
@@ -131,6 +136,9 @@ class Stage:
                 if resource not in (kinds.SOURCE.plural, kinds.EVENT.plural):
                     counts["writes to objects"] += int(sample.value)
         return counts
+
+    def _counted(self, field):
+        return int(re.search(rf"{field}:\s*(\d+)", self._proc("status"))[1])
 
     def _proc(self, name):
         return Path(f"/proc/{self.served.process.pid}/{name}").read_text()
