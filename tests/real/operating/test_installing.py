@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import subprocess
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -11,37 +10,15 @@ import pytest
 import yaml
 
 from agent.model import kinds, names
-from agent.sandbox import programs
 from agent.sandbox.processes import LOOPBACK, free_port
 from tests.support.agent import QUICK
+from tests.support.chart import DEPLOY, HOME, helm, render
 from tests.support.cluster import ApiError, Cluster
 from tests.support.control_plane import control_plane
 from tests.support.manifests import binding, instance
 from tests.support.pods import Image, Pod
 from tests.support.served import Served
 from tests.support.waiting import PATIENCE, eventually
-
-DEPLOY = Path(__file__).parents[3] / "deploy"
-HOME = "brokersync"
-
-
-def helm(*args, values=None, check=True):
-    command = [programs.install("kubernetes-helm") / "helm", *args, f"--namespace={HOME}"]
-    done = subprocess.run(
-        [*command, *(["--values=-"] if values else [])],
-        input=json.dumps(values),
-        env={"HOME": tempfile.gettempdir()},
-        capture_output=True,
-        text=True,
-    )
-    assert not check or done.returncode == 0, done.stderr
-    return done
-
-
-def render(check=True, **values):
-    chart = ("template", "brokersync", DEPLOY / "chart", "--kube-version=1.34.0")
-    done = helm(*chart, values=values, check=check)
-    return {obj["kind"]: obj for obj in yaml.safe_load_all(done.stdout) if obj} or done.stderr
 
 
 def test_the_generated_files_are_current():
