@@ -69,6 +69,16 @@ prometheusRule:
   enabled: false
   labels: {}
 
+# Closes the agent's network, except for what is listed. docs/installing.md has an example.
+networkPolicy:
+  enabled: false
+  # These three are lists of egress rules. apiServer and egress are required.
+  dns:
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+  apiServer: []
+  egress: []  # To Git, brokers, forges and notification receivers, or to a proxy.
+  ingressFrom: []  # The peers that may reach deployment.port, for webhooks and metrics.
+
 rbac:
   create: true
   # Lets the agent see and restart workloads, and lets viewers and approvers see them.
