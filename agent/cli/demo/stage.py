@@ -13,6 +13,7 @@ from typing import Final
 from rich.console import Console
 from rich.text import Text
 
+from agent.model import kinds
 from agent.model.errors import PermanentError
 from agent.sandbox import programs
 from agent.sandbox.control_plane import throwaway_cluster
@@ -21,6 +22,7 @@ from agent.sandbox.processes import LOOPBACK, Child
 
 NAMESPACE: Final = "shop"
 AGENT_NAMESPACE: Final = "brokersync"
+INSTALL_CRDS: Final = "brokersync crds | kubectl apply --server-side -f -"
 # Inherited, these would point a command at the user's own cluster, repository or database.
 _STEERING: Final = ("BROKERSYNC_", "KUBE", "GIT_", "PG")
 _INDENT: Final = 3
@@ -81,7 +83,7 @@ class DemoStage:
         self.repository.mkdir()
         self.last_diff = folder / "diff.json"  # Each `brokersync diff` also saves itself here.
         self.checks = 0
-        self._folder, self._chapters = folder, 0
+        self._folder, self._chapters, self._started = folder, 0, 0
         self._remembered: dict[str, str] = {}
         # A script that points a shell at the demo: the demo's own shells, and with --keep a user's.
         self.activator = folder / "activate"
@@ -144,6 +146,20 @@ class DemoStage:
 
     def run(self, command: str, *, expect: int | None = 0, in_colour: bool = False) -> str:
         """Runs a command behind the scenes. `expect` is its exit code, or None for any."""
+        with self._shell(command, self._folder / "output", in_colour) as child:
+            code = child.process.wait()
+        output = child.output.rstrip()
+        if expect not in (None, code):
+            self.say(Text.from_ansi(output))
+            raise PermanentError(f"The demo failed: `{command}` exited with {code}, not {expect}.")
+        return output
+
+    def start(self, command: str) -> Child:
+        """Starts a command that keeps running, until its `with` block ends."""
+        self._started += 1
+        return self._shell(f"exec {command}", self._folder / f"output-{self._started}")
+
+    def _shell(self, command: str, log: Path, in_colour: bool = False) -> Child:
         unconfigured = f"GIT_CONFIG_GLOBAL={os.devnull} GIT_CONFIG_NOSYSTEM=1"
         script = f'. "$0" && export {unconfigured} BROKERSYNC_SAVE="$1"\n{command}'
         env = {
@@ -155,13 +171,25 @@ class DemoStage:
             "TTY_INTERACTIVE": "0",
         }
         shell = ["/bin/sh", "-ec", script, str(self.activator), str(self.last_diff)]
-        with Child(shell, self._folder / "output", env=env) as child:
-            code = child.process.wait()
-        output = child.output.rstrip()
-        if expect not in (None, code):
-            self.say(Text.from_ansi(output))
-            raise PermanentError(f"The demo failed: `{command}` exited with {code}, not {expect}.")
-        return output
+        return Child(shell, log, env=env)
+
+    def refuse_used_cluster(self, *namespaces: str) -> None:
+        present = self.run("kubectl get namespaces,crds -o name").split()
+        ours = [f"namespace/{name}" for name in (*namespaces, AGENT_NAMESPACE)]
+        if any(each in ours or kinds.INSTANCE.group in each for each in present):
+            raise PermanentError(
+                f"This cluster already has the namespace {', '.join(namespaces)} or "
+                f"{AGENT_NAMESPACE}, or Service Catalog's CRDs. Give the demo a new throw-away "
+                "cluster."
+            )
+
+    def install_crds(self) -> None:
+        self.run(INSTALL_CRDS)
+        self.run("kubectl wait --for=condition=Established --timeout=2m crds --all")
+
+    def store_broker_login(self) -> None:
+        login = " ".join(f"--from-literal={k}={v}" for k, v in self.broker.credentials.items())
+        self.run(f"kubectl -n {AGENT_NAMESPACE} create secret generic example-broker {login}")
 
     def remember(self, name: str, value: str) -> None:
         """Sets a shell variable for the commands that follow."""

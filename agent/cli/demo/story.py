@@ -4,9 +4,8 @@ import json
 import shlex
 from typing import Final
 
-from agent.cli.demo.stage import AGENT_NAMESPACE, NAMESPACE, DemoStage
-from agent.model import kinds, names
-from agent.model.errors import PermanentError
+from agent.cli.demo.stage import AGENT_NAMESPACE, INSTALL_CRDS, NAMESPACE, DemoStage
+from agent.model import names
 from agent.sandbox.postgresql_databases import CONNECTIONS
 
 _INSTANCE: Final = "services/instance.yaml"
@@ -71,13 +70,7 @@ def _start(stage: DemoStage) -> None:
 
 def _prepare(stage: DemoStage) -> None:
     stage.chapter("Point an empty cluster at it")
-    present = stage.run("kubectl get namespaces,crds -o name").split()
-    ours = (f"namespace/{NAMESPACE}", f"namespace/{AGENT_NAMESPACE}")
-    if any(each in ours or kinds.INSTANCE.group in each for each in present):
-        raise PermanentError(
-            f"This cluster already has the namespace {NAMESPACE} or {AGENT_NAMESPACE}, or Service "
-            "Catalog's CRDs. Give the demo a new throw-away cluster."
-        )
+    stage.refuse_used_cluster(NAMESPACE)
     _set_up_cluster(stage)
     stage.show(f"grep -A 9 deletionGrace {_SOURCE}")
 
@@ -200,14 +193,11 @@ def _lose_the_cluster(stage: DemoStage) -> None:
 
 def _set_up_cluster(stage: DemoStage) -> None:
     """All that an empty cluster needs in order to follow the repository."""
-    install = "brokersync crds | kubectl apply --server-side -f -"
-    stage.prompt(install)
-    stage.run(install)
-    stage.run("kubectl wait --for=condition=Established --timeout=2m crds --all")
+    stage.prompt(INSTALL_CRDS)
+    stage.install_crds()
     for namespace in (AGENT_NAMESPACE, NAMESPACE):
         stage.show(f"kubectl create namespace {namespace}")
-    login = " ".join(f"--from-literal={k}={v}" for k, v in stage.broker.credentials.items())
-    stage.run(f"kubectl -n {AGENT_NAMESPACE} create secret generic example-broker {login}")
+    stage.store_broker_login()
     stage.say(f"The broker is at {stage.broker.url}, and its password is in a Secret.", "dim")
     stage.show(f"kubectl apply -f {_SOURCE}")
 
