@@ -80,7 +80,9 @@ def abridged_journal(journal: Journal) -> Journal:
 def _for_removal(request: Request) -> Request:
     context = {} if _exceeds(request.context, _LARGEST_LEFTOVER) else request.context
     request = abridged(request, _LARGEST_LEFTOVER)
-    return replace(request, value_digests={}, context=context)
+    # An instance has only one, whose digests tell what a repeated provision has changed.
+    digests = {} if request.binding_id else request.value_digests
+    return replace(request, value_digests=digests, context=context)
 
 
 def _few(names: tuple[str, ...] | None) -> tuple[str, ...] | None:

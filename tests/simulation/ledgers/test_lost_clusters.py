@@ -3,10 +3,12 @@
 import pytest
 
 from agent.model import names
+from agent.model.calls import NoResponse
 from agent.model.objects import Key
 from agent.model.recovery import Fate
 from tests.simulation.convergence import listed_as_retained
 from tests.simulation.guarding import approve
+from tests.simulation.habits import FIXED, Habit
 from tests.simulation.ledgers.stories import (
     BRANCH,
     assert_all_is_well,
@@ -92,6 +94,20 @@ def test_a_creation_without_an_outcome_is_repeated_under_its_id(shop, verb, refu
     shop.settle()
     assert id_of(shop, "stock") == first
     assert_all_is_well(shop, "orders", "stock")
+
+
+def test_an_edit_of_a_creation_without_an_outcome_leaves_fixed_parameters_alone(shop):
+    shop.broker.habits = Habit.REFUSES_FIXED_PARAMETERS
+    shop.broker.answer("provision", NoResponse.UNANSWERED)
+    calls = len(shop.broker.received("provision"))
+    shop.repo.commit(instance("stock", parameters={"size": 5, FIXED: "north"}))
+    shop.run_until(lambda: len(shop.broker.received("provision")) > calls)
+    shop.lose_the_cluster()
+    shop.repo.commit(instance("stock", parameters={"size": 6, FIXED: "north"}))
+    shop.recover()
+    shop.settle()
+    assert shop.health(shop.instance("stock")).message == "Provisioned on the plan `small`"
+    assert shop.broker.instances[id_of(shop, "stock")].parameters == {"size": 6, FIXED: "north"}
 
 
 def test_an_empty_instance_that_was_made_without_the_ledger_gives_way_and_is_kept(shop):
