@@ -203,3 +203,17 @@ def test_credentials_from_after_a_snapshot_work_until_others_are_in_the_secret(s
     assert in_use in sim.broker.bindings and sim.health(sim.binding("orders")).ready
     sim.settle()
     assert [*sim.broker.bindings] == [sim.secret("orders")["username"]]
+
+
+def test_an_id_from_a_snapshot_is_retained_if_it_is_deleted_while_there_is_no_catalog(sim):
+    states = record_history(sim)
+    sim.cluster.create(instance("orders", namespace="shop"))
+    sim.settle()
+    [id_] = sim.broker.instances
+    sim.broker.answer("catalog", 401, times=None)
+    restore_etcd(sim, next(s for s in states if id_ in str(s)))
+    sim.run_for(5)
+    sim.cluster.delete(sim.instance("orders"))
+    sim.run_for(5)
+    assert sim.instance("orders") is None
+    assert [each["spec"]["externalID"] for each in sim.cluster.list("RetainedInstance")] == [id_]

@@ -68,7 +68,9 @@ def before_leaving(given: ReconcileInput) -> Decision | None:
         return None
     request = _presumed_bind(given, id_) if given.is_binding else _presumed_provision(given)
     if request is None:
-        return None
+        # A missing catalog may have its class. An ID that is not known as ours is retained.
+        is_unsure = not given.is_binding and _progress_of_brokers(given) - {Progress.DONE}
+        return replace(journal, minted="") if journal.minted and is_unsure else None
     if journal.minted and not given.was_told(names.ABANDON):
         with suppress(BlockedError):
             if probe := _probe(given, request):
@@ -91,12 +93,16 @@ def _presumed_provision(given: ReconcileInput) -> Request | None:
     try:
         return bare_request(given.obj, given.view)
     except BlockedError as blocked:
-        brokers = (b for kind in kinds.BROKERS for b in given.view.find(indexes.of_kind(kind)))
-        is_fetching = any(health_of(each).progress is Progress.WORKING for each in brokers)
+        is_fetching = Progress.WORKING in _progress_of_brokers(given)
         if not (is_fetching and given.journal.minted):  # Any other ID is retained regardless.
             return None
         message = "waiting for a catalog, to ask its broker whether it holds the ID"
         raise BlockedError(blocked.reason, message, Progress.WORKING) from blocked
+
+
+def _progress_of_brokers(given: ReconcileInput) -> set[Progress]:
+    brokers = (each for kind in kinds.BROKERS for each in given.view.find(indexes.of_kind(kind)))
+    return {health_of(each).progress for each in brokers}
 
 
 def _presumed_bind(given: ReconcileInput, id_: str) -> Request | None:
