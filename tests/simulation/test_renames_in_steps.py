@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.simulation.guarding import BROKEN, approve, configure, given, held, holds, push
+from agent.model import names
+from tests.simulation.guarding import BROKEN, RETAIN, approve, configure, given, held, holds, push
 from tests.simulation.recycling import HOUR
 from tests.support.manifests import binding, instance
 
@@ -91,3 +92,25 @@ def test_a_replacement_is_not_held_even_if_its_binding_is_made_again(sim, story)
     sim.cluster.delete(sim.binding("sales"))
     sim.run_for(60)
     assert held(sim) == {} and sim.health(sim.binding("sales")).ready
+
+
+def retain_orders(sim):
+    given(sim, instance("orders", annotations=RETAIN), instance("other"))
+    push(sim, remove=["orders"])
+
+
+def test_a_retained_instance_that_returns_and_moves_twice_in_one_poll_does_not_start_empty(sim):
+    retain_orders(sim)
+    sim.crash()
+    sim.repo.commit(instance("orders", annotations=RETAIN))
+    for old, new in (("orders", "sales"), ("sales", "trade")):
+        sim.repo.commit(instance(new, annotations={names.MOVED_FROM: old}), remove=[old])
+    sim.restart()
+    sim.run_for(30)
+    assert held(sim) == {"probable-rename": ["orders"]} and sim.broker.operations() == []
+
+
+def test_an_instance_that_was_retained_long_ago_holds_up_no_stale_move(sim):
+    retain_orders(sim)
+    push(sim, instance("trade", annotations={names.MOVED_FROM: "sales"}))
+    assert held(sim) == {} and sim.broker.operations() == ["provision"]

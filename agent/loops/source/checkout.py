@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from agent.core.diff import authors
 from agent.core.diff.given import Inventory
+from agent.core.ledger.prior_instances import moved_from
 from agent.core.prune.former_bindings import FormerBindings
 from agent.core.prune.history import Head, History
 from agent.core.text.addresses import same_repository
@@ -114,7 +115,10 @@ class Checkout:
         last = baseline.get("revision", self.head.sha)
         head = Head(self.head.sha, self.declarations.files, self._folder, self._source.path, last)
         renamed = retained & inventory.maybe_renamed
-        removals = self._assumed_removals(inventory) | self._removals(head, leaving | renamed)
+        # One may have come back and moved on, under names that the cluster never saw.
+        traced = retained if any(map(moved_from, inventory.changed)) else renamed
+        removals = self._assumed_removals(inventory) | self._removals(head, leaving | traced)
+        renamed |= {key for key in traced & removals.keys() if removals[key].is_recent}
         if any(each.key.kind == kinds.BINDING.name for each in inventory.changed):
             removals = self._former_bindings.added_to(removals, self._mirror, head)
         revision = replace(revision, removals=removals, claimed=self._claimed(leaving, others))
