@@ -98,11 +98,11 @@ def test_a_creation_without_an_outcome_is_repeated_under_its_id(shop, verb, refu
 
 def test_an_edit_of_a_creation_without_an_outcome_leaves_fixed_parameters_alone(shop):
     shop.broker.habits = Habit.REFUSES_FIXED_PARAMETERS
-    shop.broker.answer("provision", NoResponse.UNANSWERED)
-    calls = len(shop.broker.received("provision"))
+    shop.broker.answer("provision", NoResponse.UNANSWERED, times=None)
     shop.repo.commit(instance("stock", parameters={"size": 5, FIXED: "north"}))
-    shop.run_until(lambda: len(shop.broker.received("provision")) > calls)
+    shop.run_for(1000)  # By then the ledger has the request, and not only its ID.
     shop.lose_the_cluster()
+    shop.broker.clear_faults()
     shop.repo.commit(instance("stock", parameters={"size": 6, FIXED: "north"}))
     shop.recover()
     shop.settle()
