@@ -1,6 +1,7 @@
 """Flags that several commands share, in groups that a command takes as one argument."""
 
 import inspect
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -67,6 +68,15 @@ def duration_flag(help: str, panel: str | None = None, *, allow_zero: bool = Fal
 def listed(values: list[str] | None) -> tuple[str, ...]:
     """The words of a flag that may be repeated, and may list several."""
     return tuple(word for each in values or () for word in each.replace(",", " ").split())
+
+
+def listen_address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):([0-9]{1,5})", text)
+    if not match or int(match[3]) > 65535:
+        raise PermanentError(
+            f"--listen {text!r} is not HOST:PORT. Write 127.0.0.1:8080, or :8080 for every address."
+        )
+    return match[1] or match[2], int(match[3])
 
 
 Output = Annotated[Literal["text", "json"], flag("The format.", "--output", "-o")]

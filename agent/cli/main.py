@@ -22,6 +22,7 @@ COMMANDS = (
     "sync",
     "run",
     "status",
+    "ui",
     "history",
     "cost",
     "verify",

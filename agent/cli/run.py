@@ -1,13 +1,12 @@
 """`brokersync run`."""
 
-import re
 import sys
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
 
 from agent.cli import flags
-from agent.cli.flags import duration_flag, flag, grouped
+from agent.cli.flags import duration_flag, flag, grouped, listen_address
 from agent.model.errors import PermanentError
 from agent.model.times import parse_duration
 
@@ -78,7 +77,7 @@ def run(
     own = OwnSource(source.name, spec) if spec else None
     listener = None
     if listen:
-        listener = Listener(*_address(listen), webhook_secret, parse_duration(wedged_after))
+        listener = Listener(*listen_address(listen), webhook_secret, parse_duration(wedged_after))
     as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
     (log_as_text if as_text else log_as_json)(log_level)
 
@@ -94,12 +93,3 @@ def run(
     with suppress(StoppedError):
         where.run(serve)
     structlog.get_logger().info("stopped")
-
-
-def _address(text: str) -> tuple[str, int]:
-    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):([0-9]{1,5})", text)
-    if not match or int(match[3]) > 65535:
-        raise PermanentError(
-            f"--listen {text!r} is not HOST:PORT. Write 127.0.0.1:8080, or :8080 for every address."
-        )
-    return match[1] or match[2], int(match[3])

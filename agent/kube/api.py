@@ -34,6 +34,10 @@ class MisconfiguredError(TransientError):
     """The kubeconfig does not fit the server. That may pass, but it is no outage to wait out."""
 
 
+class UnauthorizedError(MisconfiguredError):
+    """The server does not take the credentials."""
+
+
 class Api(Protocol):
     """What the loops need of a cluster. The simulation has a model of it."""
 
@@ -181,7 +185,7 @@ class KubeApi:
         if status == 401:
             host = self._connection.host
             message = f"The cluster at {host} refuses these credentials. Log in again."
-            return MisconfiguredError(message)
+            return UnauthorizedError(message)
         if status == 400 and "HTTP request to an HTTPS server" in text:
             return MisconfiguredError("Begin the kubeconfig's `server` with https://.")
         too_large = "request is too large" in message or "larger than max" in message  # As a 500.

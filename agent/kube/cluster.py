@@ -20,9 +20,12 @@ class Cluster:
 
 @asynccontextmanager
 async def connected(
-    kubeconfig: str | None, context: str | None, agent_namespace: str | None
+    kubeconfig: str | None,
+    context: str | None,
+    agent_namespace: str | None,
+    token: str | None = None,
 ) -> AsyncIterator[Cluster]:
-    connection = Connection(kubeconfig, context)
+    connection = Connection(kubeconfig, context, token)
     try:
         await connection.load()
         home = agent_namespace or connection.namespace

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
@@ -76,7 +77,11 @@ def _encoded(body: Any) -> bytes:
 class Connection:
     _context: Context
 
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+    def __init__(
+        self, kubeconfig: str | None, context: str | None, token: str | None = None
+    ) -> None:
+        """With a `token`, the kubeconfig only says where the cluster is."""
+        self._token = token
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG", "")
         self._paths = self._kubeconfig or str(Path("~/.kube/config").expanduser())
         self._context_name = context
@@ -142,10 +147,16 @@ class Connection:
             paths = (Path(path).expanduser() for path in self._paths.split(os.pathsep))
             if files := [path for path in paths if path.is_file()]:
                 context = read_context(files, self._context_name)
+                if self._token is not None:
+                    context = _with_token_alone(context, self._token)
                 configuration = await configuration_of(context)
                 # `kubectl config use-context` never moves a running agent.
                 self._context_name = context.name
-            elif not (self._kubeconfig or self._context_name) and _is_in_pod():
+            elif (
+                self._token is None
+                and not (self._kubeconfig or self._context_name)
+                and _is_in_pod()
+            ):
                 context, configuration = _of_the_pod()
             else:
                 raise PermanentError(f"There is no kubeconfig at {self._paths}. {HINT}")
@@ -185,6 +196,12 @@ class Connection:
             raise PermanentError(f"Cannot use the kubeconfig {self._paths}: {cause}") from error
         except (yaml.YAMLError, ValueError, TypeError, AttributeError, LookupError) as error:
             raise PermanentError(f"{self._paths} is not a valid kubeconfig. {HINT}") from error
+
+
+def _with_token_alone(context: Context, token: str) -> Context:
+    if not context.server.server.startswith("https://"):  # `kubectl proxy` would lend its rights.
+        raise ConfigException("its `server` must begin with https://, to be sent users' tokens.")
+    return replace(context, user=User.model_validate({"token": token}))
 
 
 def _is_in_pod() -> bool:

@@ -1,8 +1,6 @@
 """Probes, metrics and the webhook, on one port."""
 
 import asyncio
-import logging
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -12,20 +10,16 @@ from typing import Final
 import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
 from agent.core.source.webhooks import LARGEST_BODY, TOO_LARGE
-from agent.model.errors import PermanentError
 from agent.model.forges import Ignored, PullEvent, Refused, WebhookResult
+from agent.web.serving import serving
 
 _BODIES_AT_ONCE: Final = 4  # A body is held in memory before its signature can be checked.
 _BODY_SECONDS: Final = 10  # No forge waits longer for its answer.
 
 _log = structlog.get_logger()
-
-# It logs a traceback for every malformed request. `_logging_bugs` logs those that matter.
-logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,21 +32,9 @@ class Routes:
 
 @asynccontextmanager
 async def listening(host: str, port: int, routes: Routes) -> AsyncIterator[None]:
-    """An empty host is every address, and port 0 is any free one."""
-    runner = web.AppRunner(_application(routes), access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host or None, port).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise PermanentError(
-                f"Cannot listen on {host}:{port} ({cause}). Choose another --listen."
-            ) from error
-        _log.info("listening", host=host, port=runner.addresses[0][1])
+    async with serving(_application(routes), host, port) as bound:
+        _log.info("listening", host=host, port=bound)
         yield
-    finally:
-        await runner.cleanup()
 
 
 def _application(routes: Routes) -> web.Application:
@@ -83,20 +65,10 @@ def _application(routes: Routes) -> web.Application:
         except TimeoutError:
             return _text(HTTPStatus.REQUEST_TIMEOUT, "The request took too long.")
 
-    application = web.Application(client_max_size=LARGEST_BODY + 1, middlewares=[_logging_bugs])
+    application = web.Application(client_max_size=LARGEST_BODY + 1)
     probes = [web.get("/healthz", healthz), web.get("/readyz", readyz)]
     application.add_routes([*probes, web.get("/metrics", metrics), web.post("/webhook", webhook)])
     return application
-
-
-@web.middleware
-async def _logging_bugs(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except Exception as error:
-        if not isinstance(error, web.HTTPException):
-            _log.error("internal error", path=request.path, exc_info=error)
-        raise
 
 
 def _probe(trouble: str) -> web.Response:

@@ -1,5 +1,6 @@
 """Fixtures for tests against real parts. Most tests need only `world`."""
 
+import shutil
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
@@ -24,6 +25,19 @@ def new_cluster():
 def shared_cluster():
     with new_cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright's event loop must be gone before the next module's async tests."""
+    from playwright.sync_api import sync_playwright
+
+    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    chromium = next(filter(None, found), "") or pytest.skip("needs `chromium` on the PATH")
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        with closing(playwright.chromium.launch(executable_path=chromium, args=flags)) as browser:
+            yield browser
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""The web console. It shows what the commands show, and decides nothing."""
