@@ -80,6 +80,12 @@ def listen_address(text: str) -> tuple[str, int]:
 
 
 Output = Annotated[Literal["text", "json"], flag("The format.", "--output", "-o")]
+AgentTimeout = Annotated[
+    str,
+    duration_flag(
+        "With a team's role: how long to wait for the agent.", "Cluster", allow_zero=True
+    ),
+]
 DefaultNamespace = Annotated[str, flag("For declarations that name no namespace.")]
 AlsoKind = Annotated[
     list[str] | None,

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Final
 import typer
 
 from agent.cli import targets
-from agent.cli.flags import ClusterFlags, Output, flag, grouped
+from agent.cli.flags import AgentTimeout, ClusterFlags, Output, flag, grouped
 from agent.model import kinds
 from agent.model.errors import PermanentError
 from agent.model.objects import Json
 from agent.model.sight import Sight
+from agent.model.times import parse_duration
 from agent.report.origin import origin_json, origin_line, unseen_lines
 from agent.report.plain import plain
 
@@ -36,6 +37,7 @@ def status(
     namespace: Annotated[str | None, flag("Only this namespace.", "--namespace", "-n")] = None,
     watch: Annotated[bool, flag("Keep it up to date until Ctrl-C.", "--watch", "-w")] = False,
     output: Output = "text",
+    agent_timeout: AgentTimeout = "5s",
 ) -> None:
     """Show sources, holds, brokers, instances, bindings, what is retained, and the recycle bin."""
     import asyncio
@@ -46,28 +48,37 @@ def status(
     from agent.cli.logs import log_as_text
     from agent.kube.cache import Cache, RestoredError
     from agent.kube.cluster import Cluster
+    from agent.kube.excerpts import ask_for_excerpt
     from agent.kube.sight import look
     from agent.loops.tasks import StoppedError, while_running
+    from agent.report.excerpts import with_excerpt
 
     log_as_text()
     console = Console()
 
     async def load(cluster: Cluster) -> None:
         home = namespace or cluster.namespace
+        stated = targets.namespace_in(target or "", _EXPLAINED)
+        report = (
+            partial(_explained, target, home)
+            if target is not None
+            else partial(_overview, namespace, cluster.agent_namespace)
+        )
         while True:
-            stated = targets.namespace_in(target or "", _EXPLAINED)
             cache, sight = await look(cluster, (*_EXPLAINED, kinds.RETAINED), stated or home)
             await cache.workloads.load(always=True)
-            report = (
-                partial(_explained, target, home, cache.store, sight)
-                if target is not None
-                else partial(_overview, namespace, cluster.agent_namespace, cache.store, sight)
-            )
             if not watch:
-                show(report(), sight)
+                view, sight = await complete(cache, sight)
+                show(report(view, sight), sight)
                 return
             with suppress(RestoredError):
                 await while_running(follow(cache, sight, report), cache.follow())
+
+    async def complete(cache: Cache, sight: Sight) -> tuple["View", Sight]:
+        if not sight.namespace:
+            return cache.store, sight
+        excerpt = await ask_for_excerpt(cache.api, sight.namespace, parse_duration(agent_timeout))
+        return with_excerpt(cache.store, sight, excerpt)
 
     def show(report: Json, sight: Sight) -> None:
         if output == "json":
@@ -77,22 +88,23 @@ def status(
             wide = console if console.is_terminal else Console(width=10_000)
             wide.print(_text(report, sight, namespace))
 
-    async def follow(cache: Cache, sight: Sight, current: Callable[[], Json]) -> None:
+    async def follow(cache: Cache, own: Sight, report_of: Callable[["View", Sight], Json]) -> None:
         changed, shown = asyncio.Event(), None
         cache.store.listeners.append(lambda *_: changed.set())
         redraws = console.is_terminal and output == "text"
         with Live(console=console if redraws else Console(quiet=True), auto_refresh=False) as live:
             while True:
-                report = current()
+                view, sight = await complete(cache, own)
+                report = report_of(view, sight)
                 if redraws:
                     live.update(_text(report, sight, namespace), refresh=True)
                 elif report != shown:
                     show(report, sight)
                 shown = report
-                with suppress(TimeoutError):  # The times that it shows run on.
-                    is_timed = "objects" in report or report["recycleBin"]
+                with suppress(TimeoutError):  # Times run on, and an excerpt cannot be watched.
+                    is_timed = "objects" in report or report["recycleBin"] or own.namespace
                     await asyncio.wait_for(changed.wait(), 10 if is_timed else None)
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(2 if own.namespace else 0.2)  # Each look asks the agent.
                 changed.clear()
 
     with suppress(StoppedError):
@@ -100,27 +112,29 @@ def status(
 
 
 def _overview(namespace: str | None, agent_namespace: str, view: "View", sight: Sight) -> Json:
-    from agent.report.overview import overview_json
+    from agent.report.excerpts import overview_in_sight
 
-    return overview_json(view, sight.namespace or namespace, agent_namespace) | origin_json(sight)
+    return overview_in_sight(view, sight, namespace, agent_namespace) | origin_json(sight)
 
 
 def _explained(target: str, home: str, view: "View", sight: Sight) -> Json:
+    from agent.report.excerpts import overview_in_sight
     from agent.report.explanation import explanations
-    from agent.report.overview import overview_json
 
     keys = list(targets.possible_keys(target, _EXPLAINED, home))
-    if found := explanations(overview_json(view, sight.namespace or None), keys, view, sight):
+    if found := explanations(overview_in_sight(view, sight), keys, view, sight):
         return {"objects": found} | origin_json(sight)
-    if sight.namespace:
+    if sight.excerpt.failure:
         raise PermanentError(
             f"`{target}` names no object in the namespace {sight.namespace}. It may be retained, "
             "or held back by its source. With your rights, this could not see "
             f"{'; '.join(sight.unseen)}."
         )
+    within = f"the namespace {sight.namespace} of " * bool(sight.namespace)
     raise PermanentError(
-        f"`{target}` names nothing in the cluster {sight.cluster}. "
-        "Write NAMESPACE/NAME; `brokersync status` lists what there is."
+        f"`{target}` names nothing in {within}the cluster {sight.cluster}. "
+        "Write NAMESPACE/NAME; `brokersync status` lists what there is. "
+        "If you have declared it, `brokersync diff` shows whether its file is read."
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Final
 
 from agent.core.lifecycle import requests
@@ -9,6 +10,7 @@ from agent.loops.runtime import Runtime
 from agent.model import kinds
 from agent.model.errors import BrokersyncError, PermanentError, StaleError, TransientError
 from agent.model.objects import Json, Key, key_of, version_of
+from agent.report.excerpts import excerpt_json
 
 _PAUSE: Final = 2  # Seconds.
 _LONG_PAUSE: Final = 30  # Until a CRD or a right that was missing is noticed.
@@ -19,14 +21,21 @@ class Requests:
         self._runtime, self._api = runtime, runtime.cache.api
         self._known: dict[Key, Json] = {}
         self.is_busy = True  # Until those that were already waiting have been served.
+        self._thread = runtime.new_thread("requests")
 
     async def run(self) -> None:
-        while True:
-            try:
-                await self._follow()
-            except BrokersyncError as error:
-                self.is_busy = False
-                await asyncio.sleep(_LONG_PAUSE if isinstance(error, PermanentError) else _PAUSE)
+        try:
+            while True:
+                await self._follow_or_pause()
+        finally:
+            self._thread.shutdown(wait=False)
+
+    async def _follow_or_pause(self) -> None:
+        try:
+            await self._follow()
+        except BrokersyncError as error:
+            self.is_busy = False
+            await asyncio.sleep(_LONG_PAUSE if isinstance(error, PermanentError) else _PAUSE)
 
     async def _follow(self) -> None:
         listed, version = await self._api.list(kinds.REQUEST)
@@ -50,11 +59,27 @@ class Requests:
             with suppress(StaleError):  # The watch brings what has become of it.
                 if requests.has_expired(request, now()):
                     await self._api.delete(request)
-                elif not requests.is_answered(request):
+                elif requests.is_answered(request):
+                    return
+                elif requests.wants_excerpt(request):
+                    await self._describe(request)
+                else:
                     refusal = await self._grant(request)
                     await self._api.write_status(requests.answered(request, refusal, now()))
-        except BrokersyncError as error:
+        except Exception as error:  # Even a bug must stop only this request.
             self._runtime.observer.failed(key_of(request), error)
+
+    async def _describe(self, request: Json) -> None:
+        runtime, namespace = self._runtime, key_of(request).namespace
+        await runtime.cache.confirm()
+        view, home = runtime.cache.store.copy(), runtime.settings.agent_namespace
+        told = await runtime.off_loop(self._thread, partial(excerpt_json, view, namespace, home))
+        try:
+            await self._api.write_status(
+                requests.answered(request, "", runtime.now(), excerpt=told)
+            )
+        except PermanentError as error:  # It may be too large.
+            await self._api.write_status(requests.answered(request, str(error), runtime.now()))
 
     async def _grant(self, request: Json) -> str:
         """Returns why not, if it is refused."""

@@ -40,9 +40,14 @@ class Statement:
         return sorted(set(map(_source, self.whole.charges)) - {""})
 
     @property
-    def sees_budgets(self) -> bool:
+    def has_budgets(self) -> bool:
+        return self.by == "namespace"
+
+    @property
+    def misses_budgets(self) -> bool:
         """A policy selects a namespace by its labels."""
-        return {kinds.POLICY, kinds.NAMESPACE}.isdisjoint(self.sight.hidden_kinds)
+        hidden = self.sight.hidden_kinds
+        return self.has_budgets and (kinds.POLICY in hidden or kinds.NAMESPACE in hidden)
 
     def sees(self, standing: Standing) -> bool:
         return standing is not Standing.RETAINED or kinds.RETAINED not in self.sight.hidden_kinds
@@ -107,7 +112,7 @@ def _rows(statement: Statement, bill: Bill) -> Iterator[dict[str, str]]:
         is_unknown = not known and any(each.monthly is None for each in charges)
         return _UNKNOWN if is_unknown else _figure(known)
 
-    spent, no_budget = sum_of(bill.charges), "" if statement.sees_budgets else _UNKNOWN
+    spent, no_budget = sum_of(bill.charges), _UNKNOWN if statement.misses_budgets else ""
     for currency in sorted({*spent, *bill.budget}) or [""]:
         most = bill.budget.get(currency)
         is_over = most is not None and spent.get(currency, 0) > most
@@ -164,9 +169,9 @@ def statement_text(statement: Statement) -> str:
     rows += _lines(statement, whole, "(all)") if bills[1:] else ()
     sources = some([f"GitSource {each}" for each in statement.sources])
     origin = ", ".join(filter(None, (origin_line(statement.sight, statement.namespace), sources)))
-    table = (
-        aligned([[*map(str.upper, titles)], *rows]) if rows else ["No broker holds an instance."]
-    )
+    shown = None if statement.has_budgets else -2
+    cells = [row[:shown] for row in ([*map(str.upper, titles)], *rows)]
+    table = aligned(cells) if rows else ["No broker holds an instance."]
     notes = []
     if whole.unpriced:
         notes.append(f"No price is known for {some([*map(_path, whole.unpriced)])}.")

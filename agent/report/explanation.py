@@ -10,9 +10,11 @@ from agent.model.marks import Deprovision, bin_mark
 from agent.model.objects import Json, Key, condition_of
 from agent.model.sight import Sight
 from agent.model.times import format_duration, format_time, parse_time
+from agent.report.overview import key_in
 from agent.report.plain import plain
 
 _EDIT: Final = "Correct the declaration as the message says."
+_PUSH: Final = "Push a correction. `brokersync diff` checks it first."
 _ADMINISTRATOR: Final = "Give the message to the administrator."
 # By the beginning of a reason. The first match wins.
 _ADVICE: Final = {
@@ -39,6 +41,12 @@ _IF_HELD: Final = (
     "Nothing, if `brokersync diff` shows no change for it. "
     "If a removal or an edit that was pushed still shows there, ask the administrator why it waits."
 )
+# With any other reason, such as a broken file of another team, a source may put off a change.
+_DELAYS_NO_OTHER: Final = ("Synced", "Syncing", "Held", "ObjectStalled")
+_IF_DELAYED: Final = (
+    "Nothing, unless you have pushed a removal or an edit, which may wait for its source. "
+    "See: brokersync status"
+)
 _RETRY: Final = "Fix what the message names. To try again at once, run: brokersync retry {target}"
 
 
@@ -47,7 +55,8 @@ def explanations(
 ) -> list[Json]:
     """Of those that exist, are retained, or are declared but kept out of the cluster."""
     sections = ("instances", "bindings", "brokers", "sources")
-    live = {_key(each): each for section in sections for each in overview[section]}
+    live = {key_in(each): each for section in sections for each in overview[section]}
+    sources = {key_in(each).path: each for each in overview["sources"]}
     found = []
     for key in keys:
         facts = [*_of_object(live[key], view)] if key in live else []
@@ -58,20 +67,18 @@ def explanations(
             blank = {"state": "absent", "reason": "", "message": "", "nextAttemptTime": ""}
             shown = {name: entry.get(name, value) for name, value in blank.items()}
             is_hidden = source in (each.path for each in sight.hidden_sources)
+            its = sources.get(source, {})
             found.append(
                 {**key._asdict(), **shown, "source": source, "sourceIsSeen": not is_hidden}
+                | {"revision": its.get("revision", ""), "sourceReason": its.get("reason", "")}
                 | {name: facts[0].get(name, "") for name in ("waitsFor", "since", "advice")}
             )
     return found
 
 
-def _key(entry: Json) -> Key:
-    return Key(entry.get("kind", ""), entry.get("namespace", ""), entry.get("name", ""))
-
-
 def _of_object(entry: Json, view: View) -> Iterator[Json]:
     """The most pressing first."""
-    key = _key(entry)
+    key = key_in(entry)
     obj = view.get(key) or {}
     conditions = (condition_of(obj, each) for each in ("Stalled", "Reconciling", "Ready"))
     since = next(filter(None, conditions), {}).get("lastTransitionTime")
@@ -104,19 +111,25 @@ def _in_the_bin(mark: Deprovision) -> Json:
 
 def _from_sources(key: Key, overview: dict[str, list[Json]]) -> Iterator[Json]:
     for source in overview["sources"]:
-        known = {"source": _key(source).path, "since": source["since"]}
-        for hold in source["holds"]:
-            if key in map(_key, (*hold["leaving"], *hold["arriving"])):
-                waits_for = f"the approval of a hold ({hold['reason']})"
-                yield known | {"waitsFor": waits_for, "advice": hold["message"]}
-        for each in source["problems"]:
-            if _key(each) == key and each["severity"] == "error":
-                waits_for = f"a correction of {each['file']}:{each['line']}: {each['message']}"
-                yield known | {"waitsFor": waits_for, "advice": each["suggestion"] or _EDIT}
+        for each, waits_for, advice in _obstacles(key, source):
+            since, path = each["since"] or source["since"], key_in(source).path
+            yield {"source": path, "since": since, "waitsFor": waits_for, "advice": advice}
+
+
+def _obstacles(key: Key, source: Json) -> Iterator[tuple[Json, str, str]]:
+    """Errors first, since an approval would not get past them."""
+    for each in source["problems"]:
+        if key_in(each) == key and each["severity"] == "error":
+            place = f" of {each['file']}:{each['line']}" if each["file"] else ""
+            said = "; ".join(filter(None, (each["message"], each["suggestion"])))
+            yield each, f"a correction{place}: {said}", _PUSH
+    for hold in source["holds"]:
+        if key in map(key_in, (*hold["leaving"], *hold["arriving"])):
+            yield hold, f"the approval of a hold ({hold['reason']})", hold["message"]
 
 
 def _retained(key: Key, overview: dict[str, list[Json]]) -> Iterator[Json]:
-    is_live = key in map(_key, overview["instances"])
+    is_live = key in map(key_in, overview["instances"])
     for record in overview["retained"] if key.kind == kinds.INSTANCE.name and not is_live else ():
         if record["instance"] == key.path:
             yield {
@@ -137,6 +150,10 @@ def explanation_lines(found: list[Json], now: datetime) -> Iterator[str]:
             source += ", where a hold or an error may concern it unseen"
             if not each["waitsFor"]:
                 waits_for, advice = "nothing that you can see", _IF_HELD
+        elif each["revision"]:
+            source += f", at {each['revision'][:7]} ({each['sourceReason']})"
+            if not each["waitsFor"] and each["sourceReason"] not in _DELAYS_NO_OTHER:
+                advice = _IF_DELAYED
         lines = {
             "Message": "" if each["message"] == each["waitsFor"] else each["message"],
             "Waits for": waits_for,
@@ -145,7 +162,7 @@ def explanation_lines(found: list[Json], now: datetime) -> Iterator[str]:
             "Source": source,
             "What to do": advice,
         }
-        yield from ("", plain(f"{_key(each)} is {each['state']}{reason}"))
+        yield from ("", plain(f"{key_in(each)} is {each['state']}{reason}"))
         yield from (plain(f"  {name + ':':12}{text}") for name, text in lines.items() if text)
 
 

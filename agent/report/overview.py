@@ -18,6 +18,7 @@ from agent.core.consumers.usage import consumers_of
 from agent.core.ledger.positions import fault_of, position_of
 from agent.core.ledger.records import origin_of
 from agent.core.prune.holds import hold_on, stored_holds, with_consumers
+from agent.core.source.status import waiting_since
 from agent.core.text.addresses import without_credentials
 from agent.core.text.wording import some
 from agent.model import kinds
@@ -108,13 +109,21 @@ def _source(obj: Json, view: View) -> Json:
         ref=spec.get("ref", ""),
         path=spec.get("path", ""),
         revision=status.get("revision", ""),
-        problems=status.get("problems", []),
+        problems=[_dated(obj, each, key_in(each)) for each in status.get("problems", ())],
         since=condition_of(obj, "Ready").get("lastTransitionTime", ""),
         ledger=_ledger(obj),
-        holds=[hold_json(with_consumers(hold, view)) for hold in holds],
+        holds=[_dated(obj, hold_json(with_consumers(hold, view)), hold.id) for hold in holds],
     )
     del entry["source"]
     return entry
+
+
+def key_in(entry: Json) -> Key:
+    return Key(entry.get("kind", ""), entry.get("namespace", ""), entry.get("name", ""))
+
+
+def _dated(source: Json, entry: Json, what: str | Key) -> Json:
+    return entry | {"since": waiting_since(source, what)}
 
 
 def _ledger(source: Json) -> Json | None:
@@ -143,8 +152,9 @@ def _instance(obj: Json) -> Json:
     plan = (status.get("externalProperties") or {}).get(f"{selector.scope.plan_prefix}ExternalName")
     entry = _entry(obj, plan=plan or selector.plan, externalID=spec_of(obj).get("externalID", ""))
     entry |= {"class": selector.class_, "verified": _verified(obj)}
-    if (due := (status.get("pruneMark") or {}).get("deleteAfter")) and entry["state"] == "ready":
-        entry["message"] = f"Removed from Git, and deprovisioned at {due} unless that is reverted"
+    if (mark := bin_mark(obj)) and entry["state"] == "ready":
+        when = "after a grace period" if mark.is_put_off else f"at {format_time(mark.delete_after)}"
+        entry["message"] = f"Removed from Git, and deprovisioned {when} unless that is reverted"
     return entry
 
 

@@ -8,6 +8,7 @@ from agent.core.text.wording import counted
 from agent.model.objects import Json
 
 _NAMES_NOTHING: Final = ("Synced", "Syncing", "Suspended", "Pending")
+_THE_REST: Final = "The administrator's `status`, without -n, has the rest"
 
 
 def share_of(
@@ -50,11 +51,13 @@ def _source(source: Json, namespace: str) -> Json:
     if source["ledger"] and not is_own:
         share["ledger"] = source["ledger"] | {"message": ""}
     is_whole = is_own and (len(problems), holds) == (len(source["problems"]), source["holds"])
+    if source["reason"] == "Syncing" and not is_own:  # It may count what others have in the bin.
+        return share | {"message": f"Syncing {source['revision'][:7]}".strip()}
     if is_whole or source["reason"] in _NAMES_NOTHING:
         return share
     errors = sum(each["severity"] == "error" for each in problems)
     here = f"{counted(errors, 'error')} and {counted(len(holds), 'hold')} shown here"
-    whole = "The administrator's to approve" if source["reason"] == HELD else "Without -n, see why"
+    whole = "The administrator's to approve" if source["reason"] == HELD else _THE_REST
     return share | {"message": f"{source['reason']}, with {here}. {whole}"}
 
 
@@ -67,7 +70,7 @@ def _hold(hold: Json, namespace: str) -> Json | None:
     if hold | own == hold:
         return _confined(hold, namespace)
     message = (
-        "It covers other namespaces too, and is the administrator's to approve. "
-        "To keep these, declare them in Git again."
+        "It covers other namespaces too. If it is meant, ask the administrator to approve it; "
+        "if not, declare these in Git again."
     )
     return hold | own | {"message": message}

@@ -84,7 +84,7 @@ rbac:
   # Lets the agent see and restart workloads, and lets viewers and approvers see them.
   # source.holdInUse and the annotation brokersync.dev/restart-consumers need it.
   consumers: false
-  # The groups that may read cluster-wide classes, plans and ServicePolicies, for `diff` and `cost`.
+  # The groups that may read cluster-wide classes, plans and ServicePolicies, for `diff`.
   # A policy's overrides name objects and users of every team that it selects.
   catalogGroups: []
   extraRules: []  # Added to the agent's ClusterRole.

@@ -3,7 +3,7 @@ source:
   repo: https://git.example.com/platform/services.git
   alsoKind: Namespace,RoleBinding
 rbac:
-  # So that the teams' `diff` and `cost` know the plans, the prices and the policies.
+  # So that the teams' `diff` knows the plans, the prices and the policies.
   catalogGroups: [shop, search, billing]
   extraRules:
     - apiGroups: [""]

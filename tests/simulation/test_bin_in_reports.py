@@ -24,6 +24,10 @@ def test_a_commit_succeeds_while_only_the_bin_waits(sim):
     state, description = forge_is_told(sim)
     assert (state, description[14:]) == ("success", ", with 1 instance in the recycle bin")
     assert sim.health(sim.stored_source).reason == "Syncing"
+    status = sim.stored_source["status"]
+    reworded = [each | {"message": "Other words"} for each in status["conditions"]]
+    source = sim.stored_source | {"status": status | {"conditions": reworded}}
+    assert next_report(source, "brokersync").state == "success"
 
     sim.repo.commit(instance("stock", "slow", namespace="other"))
     sim.run_until(lambda: "provision" in sim.broker.operations())

@@ -1,4 +1,7 @@
-"""What `rotate` and `retry` leave on an object, by themselves or through a ServiceRequest."""
+"""What `rotate` and `retry` leave on an object, by themselves or through a ServiceRequest.
+
+A ServiceRequest can also ask for an excerpt, which changes nothing.
+"""
 
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -21,6 +24,7 @@ from agent.model.requesters import UNKNOWN_USER, requester_note, requesters
 from agent.model.times import format_time, parse_time
 
 _KEPT_FOR: Final = timedelta(minutes=5)
+_DESCRIBE: Final = "describe"
 
 
 class Wish(StrEnum):
@@ -49,12 +53,25 @@ def annotations_for(wish: Wish, obj: Json, token: str, user: str) -> dict[str, s
 def request_for(wish: Wish, obj: Json, token: str, user: str) -> Json:
     kind, namespace, name = key_of(obj)
     spec = {"action": wish.value, "target": {"kind": kind, "name": name, "uid": uid_of(obj)}}
+    signed = spec if user == UNKNOWN_USER else spec | {"requestedBy": user}
+    return _request(namespace, token, signed)
+
+
+def request_for_excerpt(namespace: str, token: str) -> Json:
+    return _request(namespace, token, {"action": _DESCRIBE})
+
+
+def _request(namespace: str, token: str, spec: Json) -> Json:
     return {
         "apiVersion": kinds.OWN_API,
         "kind": kinds.REQUEST.name,
-        "metadata": {"namespace": namespace, "name": f"{wish}-{token}"},
-        "spec": spec if user == UNKNOWN_USER else spec | {"requestedBy": user},
+        "metadata": {"namespace": namespace, "name": f"{spec['action']}-{token}"},
+        "spec": spec,
     }
+
+
+def wants_excerpt(request: Json) -> bool:
+    return bool(spec_of(request)["action"] == _DESCRIBE)
 
 
 def target_of(request: Json) -> Key:
@@ -76,9 +93,9 @@ def granted(request: Json, target: Json | None) -> Json:
     return with_annotations(target, dict(annotations_for(wish, target, token, user)))
 
 
-def answered(request: Json, refusal: str, now: datetime) -> Json:
+def answered(request: Json, refusal: str, now: datetime, **told: Json) -> Json:
     outcome = {"outcome": "Refused", "message": refusal} if refusal else {"outcome": "Accepted"}
-    return {**request, "status": outcome | {"answeredAt": format_time(now)}}
+    return {**request, "status": outcome | told | {"answeredAt": format_time(now)}}
 
 
 def is_answered(request: Json) -> bool:

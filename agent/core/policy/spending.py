@@ -51,7 +51,7 @@ def charges_of(objects: Iterable[Json], view: View) -> list[Charge]:
 
 def charge_of(obj: Json, view: View) -> Charge | None:
     """None for an instance that no broker has been asked for, and a record of bindings alone."""
-    offerings = _offerings_held(obj, view)
+    offerings = offerings_held(obj, view)
     if obj["kind"] == kinds.RETAINED.name:
         namespace, standing = origin_of(obj).get("namespace"), Standing.RETAINED
         offerings = offerings or [None]
@@ -64,7 +64,7 @@ def charge_of(obj: Json, view: View) -> Charge | None:
     return Charge(obj, namespace, standing, offerings[0], _highest(prices))
 
 
-def _offerings_held(obj: Json, view: View) -> list[Offering | None]:
+def offerings_held(obj: Json, view: View) -> list[Offering | None]:
     if needs_migration(obj):  # Service Catalog's status has no IDs to go by.
         with suppress(BlockedError):
             return [resolve(obj, None, view)] if status_of(obj).get("externalProperties") else []

@@ -42,7 +42,7 @@ def next_report(stored: Json, context: str) -> CommitStatus | None:
     last = _last_report(stored)
     if last.context != context:
         last = CommitStatus()
-    state, description = _in_forge_terms(health)
+    state, description = _in_forge_terms(health, is_rolled_out(stored))
     new = CommitStatus(revision, context, state, description, 1, last.overtaken)
     if last.revision != revision:
         pending = () if last.is_outcome else (*last.overtaken, last.revision)
@@ -79,10 +79,10 @@ def _last_report(stored: Json) -> CommitStatus:
     return CommitStatus(**record | {"overtaken": tuple(record.get("overtaken", ()))})
 
 
-def _in_forge_terms(health: Health) -> tuple[CommitState, str]:
+def _in_forge_terms(health: Health, rolled_out: bool) -> tuple[CommitState, str]:
     if health.reason == HELD:  # Not `pending`, whose description GitLab never updates.
         return CommitState.FAILURE, f"Held: {health.message}"
-    if is_rolled_out(health):
+    if rolled_out:
         return CommitState.SUCCESS, health.message
     states = {Progress.DONE: CommitState.SUCCESS, Progress.WORKING: CommitState.PENDING}
     return states.get(health.progress, CommitState.FAILURE), health.message

@@ -14,15 +14,21 @@ from agent.model.errors import BrokersyncError
 from agent.model.health import Health, Progress
 from agent.model.objects import Json, Key, status_of
 from agent.model.sources import Source
+from agent.model.times import format_time
 
 _MOST_PROBLEMS: Final = 50
 _LONGEST_EMAIL: Final = 254
-_SYNCED: Final = "Synced"
+_ROLLED_OUT: Final = "rolledOut"
+WAITING_SINCE: Final = "waitingSince"
 HELD: Final = "Held"
 UNREADABLE: Final = "SourceUnreadable"
 FAILED: Final = "SyncFailed"
 FETCHING: Final = Health(Progress.WORKING, "Syncing", "Fetching")
 SUSPENDED: Final = Health(Progress.DONE, "Suspended", "The source is suspended")
+
+
+class _RolledOut(Health):
+    """A source is `Syncing` until its recycle bin is empty, but its commit has done its work."""
 
 
 def unreadable(message: str) -> Health:
@@ -55,11 +61,11 @@ def verdict(change_set: ChangeSet, unsettled: Mapping[Key, Health]) -> Health:
     if not change_set.complete:
         return unreadable(f"{commit} cannot be read in full, so nothing is pruned")
     if not working and (binned := _only_the_bin(change_set.changes)):
-        message = f"{_SYNCED} {commit}, with {counted(binned, 'instance')} in the recycle bin"
-        return Health(Progress.WORKING, "Syncing", message)
+        message = f"Synced {commit}, with {counted(binned, 'instance')} in the recycle bin"
+        return _RolledOut(Progress.WORKING, "Syncing", message)
     if working or change_set.changes:
         return Health(Progress.WORKING, "Syncing", f"Syncing {commit}")
-    return Health(Progress.DONE, "Synced", f"{_SYNCED} {commit}", ready=True)
+    return Health(Progress.DONE, "Synced", f"Synced {commit}", ready=True)
 
 
 def _only_the_bin(changes: Sequence[Change]) -> int:
@@ -72,9 +78,13 @@ def _only_the_bin(changes: Sequence[Change]) -> int:
     return len(changes) - len(others) if is_idle else 0
 
 
-def is_rolled_out(health: Health) -> bool:
-    """A source is `Syncing` until its recycle bin is empty, but its commit has done its work."""
-    return health.message.startswith(f"{_SYNCED} ")
+def is_rolled_out(stored: Json) -> bool:
+    return bool(status_of(stored).get(_ROLLED_OUT))
+
+
+def waiting_since(stored: Json, what: str | Key) -> str:
+    """Of a hold's ID, or of an object with an error. Empty if that is not on record."""
+    return str(status_of(stored).get(WAITING_SINCE, {}).get(str(what), ""))
 
 
 def baseline_of(source: Source, revision: str, declarations: Declarations) -> Json:
@@ -100,8 +110,10 @@ def source_status(
     stored: Json, health: Health, change_set: ChangeSet | None, baseline: Json | None, now: datetime
 ) -> Json:
     """A baseline moves only together with the holds that its change has caused."""
-    before = status_of(stored)
-    status = {name: value for name, value in before.items() if name != "nextAttemptTime"}
+    passing = ("nextAttemptTime", _ROLLED_OUT)
+    status = {name: value for name, value in status_of(stored).items() if name not in passing}
+    if isinstance(health, _RolledOut):
+        status[_ROLLED_OUT] = True
     if change_set:
         errors_first = sorted(
             change_set.problems, key=lambda each: each.severity is not Severity.ERROR
@@ -112,12 +124,15 @@ def source_status(
             "holds": [stored_form(hold) for hold in change_set.holds],
             "claims": [str(key) for key in change_set.claims],
         }
+        waiting = [hold.id for hold in change_set.open_holds]
+        waiting += (str(each.key) for each in change_set.errors[:_MOST_PROBLEMS] if each.key)
         records = {
-            "recentDeprovisions": change_set.recent_deprovisions,
-            "destroyed": change_set.destroyed,
+            "recentDeprovisions": list(change_set.recent_deprovisions),
+            "destroyed": list(change_set.destroyed),
+            WAITING_SINCE: {w: waiting_since(stored, w) or format_time(now) for w in waiting},
         }
         status = {name: value for name, value in status.items() if name not in records}
-        status |= {name: list(entries) for name, entries in records.items() if entries}
+        status |= {name: entries for name, entries in records.items() if entries}
         if change_set.complete and baseline:
             status["baseline"] = baseline | {"leaving": change_set.leaving}
     return status | condition_fields(stored, health, now)

@@ -232,7 +232,8 @@ class SourceSync:
             new = with_refusal(new, self.failure)
             if new == status_of(stored):
                 return
-            wanted = new | {"conditions": health}  # Their times change with every repair.
+            # Their times change with every repair.
+            wanted = new | {"conditions": health, status.WAITING_SINCE: None}
             delay = self._status_writes.delay_of(self._key, wanted)
             applies = self.change_set and any(change.writes for change in self.change_set.changes)
             if delay and now < delay.until and not applies:

@@ -1868,6 +1868,16 @@ spec:
               author:
                 description: The email address of that commit's author.
                 type: string
+              rolledOut:
+                description: True while the source is `Syncing` only because instances wait in the recycle
+                  bin.
+                type: boolean
+              waitingSince:
+                description: When each hold was first seen, by its ID, and each object's error, by the
+                  object.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-map-type: atomic
               refusedRevision:
                 description: A newer commit that fails verification, or lacks the path.
                 type: string
@@ -2372,7 +2382,8 @@ spec:
         - metadata
         - spec
         description: Asks the agent to rotate or retry one object in the same namespace. `brokersync rotate`
-          and `brokersync retry` write it for those who may not edit that object.
+          and `brokersync retry` write it for those who may not edit that object. `brokersync status`
+          and `brokersync cost` write one to have the namespace described.
         type: object
         properties:
           apiVersion:
@@ -2388,15 +2399,18 @@ spec:
           spec:
             required:
             - action
-            - target
             x-kubernetes-validations:
             - rule: self == oldSelf
               message: cannot be changed
+            - rule: has(self.target) != (self.action == 'describe')
+              message: every action but `describe` needs a target, and that one takes none
             type: object
             properties:
               action:
-                description: With `rotate-now`, the old credentials are revoked at once.
+                description: With `rotate-now`, the old credentials are revoked at once. `describe` changes
+                  nothing.
                 enum:
+                - describe
                 - retry
                 - rotate
                 - rotate-now
@@ -2442,6 +2456,12 @@ spec:
               message:
                 description: Why it was refused.
                 type: string
+              excerpt:
+                description: 'The answer to `describe`: the namespace''s share of the sources, its retained
+                  instances, its prices and its limits.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-map-type: atomic
               answeredAt:
                 format: date-time
                 description: The agent deletes the request five minutes later.

@@ -39,7 +39,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
-  # For `rotate` and `retry`.
+  # For `rotate` and `retry`, and for what `status` and `cost` may not read.
   - apiGroups: [brokersync.dev]
     resources: [servicerequests]
     verbs: [get, list, watch, create, delete]

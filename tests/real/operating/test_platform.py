@@ -14,7 +14,7 @@ from tests.support.examples import example
 from tests.support.manifests import instance
 from tests.support.reports import check_against_schema
 from tests.support.served import LISTEN, Served
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 from tests.support.world import World
 
 TEAMS = {"shop": "orders", "search": "suggestions", "billing": "invoices"}
@@ -31,6 +31,7 @@ class Platform(World):
     def run_as(self, team, *commands):
         """All at once, with no flag but those given. None may name what is another team's."""
         env = {"KUBECONFIG": str(self.kubeconfig_of(team)), "BROKERSYNC_AGENT_NAMESPACE": ""}
+        env["BROKERSYNC_AGENT_TIMEOUT"] = f"{PATIENCE:.0f}s"
         started = [self.agent.spawn(*command, env=env) for command in commands]
         for command in started:
             command.wait()
@@ -73,7 +74,7 @@ def test_each_team_works_in_its_own_namespace_and_sees_no_other(platform):
     cost, diff = platform.run_as("billing", ("cost", "-o", "csv"), ("diff", repo.path))
     (repo.path / "more.yaml").unlink()
     [row] = csv.DictReader(cost.stdout.splitlines())
-    assert (row["live"], row["retained"], row["budget"]) == ("40.00", "unknown", "100.00")
+    assert (row["live"], row["retained"], row["budget"]) == ("40.00", "0.00", "100.00")
     assert (diff.code, diff.stdout.splitlines()[0]) == (2, "1 error must be fixed.")
     assert "ServicePolicy `teams` does not allow" in diff.stdout
     assert "warning" not in diff.stdout
@@ -95,10 +96,12 @@ def test_each_team_works_in_its_own_namespace_and_sees_no_other(platform):
     _check_the_limits_of_the_role(platform)
 
     repo.git("rm", "teams/search/suggestions.yaml", "teams/shop/orders.yaml")
-    diff, cost = platform.run_as("search", ("diff", repo.path, "-o", "json"), ("cost",))
-    assert cost.code == 0
+    diff, cost, alone = platform.run_as(
+        "search", ("diff", repo.path, "-o", "json"), ("cost",), ("cost", "--agent-timeout=0")
+    )
+    assert "search 1 of 5 USD 5.00 0.00 0.00 5.00 100.00" in " ".join(cost.stdout.split())
     for words in ("No price is known for search/", "any ClusterServicePlan", "any ServicePolicy"):
-        assert words in cost.stdout
+        assert words in alone.stdout
     check_against_schema(report := diff.json)
     assert report["summary"] == "This may deprovision search/suggestions and revoke 1 credential."
     assert (report["source"], report["holds"]) == (f"{HOME}/default", [])
@@ -111,8 +114,10 @@ def test_each_team_works_in_its_own_namespace_and_sees_no_other(platform):
     status, explained, approved = platform.run_as(
         "shop", ("status",), ("status", "instance/orders"), ("approve", "--yes")
     )
-    assert f"GitSource {HOME}/default, with its settings, holds and problems" in status.stdout
-    assert "ServiceInstance shop/orders is ready" in explained.stdout
+    assert "would delete ServiceInstance shop/orders" in status.stdout
+    assert "every namespace but shop" in status.stdout
+    for words in ("the approval of a hold (mass-deletion)", " ago)", "ask the administrator"):
+        assert words in explained.stdout
     assert approved.code == 2
     assert (administrators.wait(), lost.wait()) == (0, 2)
     assert "would delete ServiceInstance shop/orders" in administrators.stdout
@@ -140,6 +145,7 @@ def _check_the_limits_of_the_role(platform):
     assert "Forbidden" in refusal("annotate", "servicebinding", "orders", "a=b")
     assert "Forbidden" in request("billing")
     assert "Unsupported value" in request(action="deprovision")
+    assert "that one takes none" in request(action="describe")
     assert "your own user name" in request(requestedBy="someone@else.test")
     assert request() == ""
     answer = eventually(lambda: platform.cluster.get("ServiceRequest", "mine", "shop")["status"])

@@ -1,14 +1,19 @@
 """The model cluster, as the chart's developer role sees it from the namespace shop."""
 
+from datetime import timedelta
+
 from agent.core.diff.partial import add_stand_ins
 from agent.kube.cluster import Cluster
+from agent.kube.excerpts import ask_for_excerpt
 from agent.kube.sight import look
+from agent.loops.requests import Requests
 from agent.loops.source.diff import KINDS, Diff
 from agent.model import kinds
 from agent.model.errors import ForbiddenError
 from agent.model.objects import key_of
 from agent.model.sight import ClusterName
 from agent.report.diff.review import review_of
+from agent.report.excerpts import with_excerpt
 from tests.simulation.chaos import Chaos
 from tests.simulation.model_api import ModelApi
 from tests.simulation.world import SOURCE
@@ -46,6 +51,17 @@ def seen(sim, *, team=True, shared=CATALOG):
     api = TeamApi(sim, shared) if team else ModelApi(sim.cluster, Chaos(0, sim.note), [])
     cluster = Cluster(api, "agent", "shop", api, ClusterName("model", "https://model.test"))
     return sim.loop.run_aside(look(cluster, KINDS, None))
+
+
+def told(sim, *, answers=True):
+    """The view and the sight of a team without the role brokersync-catalog that asks the agent."""
+    cache, sight = seen(sim, shared=())
+    serving = sim.loop.create_task(Requests(sim.runtime).run()) if answers else None
+    asking = sim.loop.create_task(ask_for_excerpt(cache.api, "shop", timedelta(seconds=5)))
+    sim.run_for(6)
+    if serving:
+        serving.cancel()
+    return with_excerpt(cache.store, sight, asking.result())
 
 
 def review(sim, source=SOURCE, repository="/repository", **rights):

@@ -78,7 +78,9 @@ def test_a_team_is_not_told_that_it_is_within_a_budget_that_unseen_records_excee
     ],
 )
 def test_other_groupings(sim, by, counts):
-    assert {each.name: len(each.charges) for each in statement(sim, by).bills} == counts
+    made = statement(sim, by)
+    assert {each.name: len(each.charges) for each in made.bills} == counts
+    assert statement_text(made).splitlines()[2].endswith("TOTAL")
 
 
 @pytest.mark.parametrize("by", ["", "label", "label:", "class:db", "team"])
