@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint test-pure interop soak bench format pins bytecode
+.PHONY: demo test lint test-pure interop image soak bench format pins bytecode
 
 demo: $(INSTALLED)
 	$(BIN)/brokersync demo
@@ -16,6 +16,10 @@ test-pure: $(INSTALLED)
 # Against brokers built on @sap/sbf, or the one in INTEROP_URL. CONTRIBUTING.md has the variables.
 interop: bytecode
 	$(BIN)/pytest -v --tb=short tests/interop
+
+# Builds deploy/Dockerfile and syncs from the result. It needs root and debootstrap.
+image: $(INSTALLED)
+	$(BIN)/pytest -v --tb=short tests/image
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.simulation.soak --count 20000
