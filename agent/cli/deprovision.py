@@ -11,6 +11,7 @@ from agent.cli.consent import Yes, ask_first, say
 from agent.cli.flags import ClusterFlags, grouped
 from agent.model import kinds, names
 from agent.model.errors import PermanentError
+from agent.model.journal import Verb
 from agent.model.marks import Deprovision, bin_mark, early_request
 from agent.model.objects import Json, Key, key_of, spec_of, uid_of
 from agent.model.times import format_time
@@ -30,25 +31,25 @@ def deprovision(
 ) -> None:
     """Destroy an instance that is retained or in the recycle bin, and its data."""
 
-    async def find(cluster: "Cluster") -> Json:
+    async def find(cluster: "Cluster") -> tuple[Json, list[str]]:
         home = namespace or cluster.namespace
         among = [kinds.INSTANCE, kinds.RETAINED]
         obj = _chosen(retained, await targets.find_all(cluster.api, retained, among, home))
-        if mark := bin_mark(obj):
+        if bin_mark(obj):
             _check_not_held(obj, await targets.list_all(cluster.api, [kinds.SOURCE]))
-            _check_policies(obj, mark, await _policies_of(obj, cluster))
         else:
             _check(obj, await targets.list_all(cluster.api, [kinds.INSTANCE]))
-        return obj
+        return obj, _check_policies(obj, await _policies_of(obj, cluster), datetime.now(UTC))
 
     async def ask(cluster: "Cluster") -> None:
         request = early_request(obj, mark) if mark else {names.DEPROVISION: uid_of(obj)}
         signed = await targets.signature(cluster.api, obj, names.DEPROVISION, *request.values())
         await targets.annotate(cluster.api, obj, request | signed)
 
-    obj = where.run(find)
+    obj, delays = where.run(find)
     mark = bin_mark(obj)
-    ask_first(_early_consequences(obj, mark) if mark else _consequences(obj), "Go ahead?", yes=yes)
+    consequences = _early_consequences(obj, mark) if mark else _consequences(obj)
+    ask_first([*consequences, *delays], "Go ahead?", yes=yes)
     where.run(ask)
     say(f"Asked the agent to do it. {key_of(obj)} goes once the broker has finished.")
 
@@ -73,35 +74,47 @@ def _check_not_held(instance: Json, sources: list[Json]) -> None:
         raise PermanentError(f"{key_of(instance)} is held. {hold.cause}. {hold.remedy}")
 
 
-async def _policies_of(instance: Json, cluster: "Cluster") -> list[Json]:
+async def _policies_of(obj: Json, cluster: "Cluster") -> list[Json]:
     """None that this user cannot see. The agent obeys them in any case."""
     from agent.core.cluster.store import Store
-    from agent.core.policy.selection import policies_for
+    from agent.core.ledger.records import origin_of
+    from agent.core.policy.origins import policies_of
 
-    name = key_of(instance).namespace
+    home = key_of(obj).namespace or origin_of(obj).get("namespace")
+    if not home:  # A record of bindings alone.
+        return []
     try:
         policies = await targets.list_all(cluster.api, [kinds.POLICY])
-        namespace = await cluster.api.get(Key(kinds.NAMESPACE.name, "", name)) if policies else None
+        namespace = await cluster.api.get(Key(kinds.NAMESPACE.name, "", home)) if policies else None
     except PermanentError:
         return []
-    return policies_for(name, Store([*policies, namespace] if namespace else []))
+    return policies_of(obj, Store(filter(None, [*policies, namespace])))
 
 
-def _check_policies(instance: Json, mark: Deprovision, policies: list[Json]) -> None:
-    from agent.core.policy.floors import shortest_grace
-    from agent.core.policy.verdicts import Refusal, title_of
+def _check_policies(obj: Json, policies: list[Json], now: datetime) -> list[str]:
+    """Refuses what they forbid. What only waits for a window is a line for the user to read."""
+    from agent.core.ledger.records import retained_at
+    from agent.core.policy.floors import check_unprotected, end_of_grace
+    from agent.core.policy.verdicts import Refusal, titled
+    from agent.core.policy.windows import window_delay
 
-    now = datetime.now(UTC)
-    for policy in policies:
-        try:
-            until = (mark.grace_began or now) + shortest_grace([policy])
-        except Refusal as refusal:
-            raise PermanentError(f"{refusal.message}.") from refusal
-        if until > now:
-            raise PermanentError(
-                f"{title_of(policy)} keeps {key_of(instance)} in the recycle bin until "
-                f"{format_time(until)}. Only a change of that policy lets it go sooner."
-            )
+    key, mark = key_of(obj), bin_mark(obj)
+    try:
+        check_unprotected(policies)
+        end = end_of_grace(policies, (mark.grace_began or now) if mark else retained_at(obj))
+        delay = window_delay(policies, Verb.DEPROVISION, now)
+    except Refusal as refusal:
+        raise PermanentError(f"{key} is kept: {refusal.message}. Nothing was done.") from refusal
+    if end.policies and end.at > now:
+        by_itself = mark or "deleteAfter" in spec_of(obj)
+        later = "It is deprovisioned by itself at its deadline" if by_itself else "Ask again then"
+        raise PermanentError(
+            f"The grace period of {titled(end.policies)} keeps {key} until {format_time(end.at)}, "
+            f"so nothing was done. {later}. To destroy it sooner, an administrator must shorten "
+            "spec.deletion.grace there, or leave its namespace out of spec.namespaceSelector."
+        )
+    override = f"brokersync override {key.kind.lower()}/{key.path} --reason WHY"
+    return [f"It waits for {delay.awaited}.", f"To end that wait: {override}"] if delay else []
 
 
 def _early_consequences(instance: Json, mark: Deprovision) -> Iterator[str]:

@@ -9,12 +9,18 @@ from agent.core.cluster.store import Store
 from agent.core.diff.applies import problems_from
 from agent.core.diff.choices import declared_choice
 from agent.core.policy.judge import Wanted, judge
-from agent.core.policy.selection import NAME_LABEL, namespace_labels, selects
+from agent.core.policy.selection import (
+    by_name_alone,
+    find_namespace,
+    namespace_labels,
+    namespace_selector,
+    selects,
+)
 from agent.core.policy.spending import Charge, Standing, budget_of
 from agent.core.policy.verdicts import Refusal, title_of
 from agent.model import kinds
 from agent.model.declarations import Declaration, Declarations, Problem, Severity
-from agent.model.objects import Json, Key, spec_of
+from agent.model.objects import Json, spec_of
 from agent.model.supporting import POLICY
 
 
@@ -37,12 +43,13 @@ def check_policies(
     for namespace, instances in by_namespace.items():
         policies = []
         for policy in (each.body for each in policies_in(rules)):
-            selector = spec_of(policy).get("namespaceSelector") or {}
-            if _needs_labels(selector) and not view.get(Key(kinds.NAMESPACE.name, "", namespace)):
+            selector = namespace_selector(policy)
+            checked = selector if find_namespace(namespace, view) else by_name_alone(selector)
+            if not selects(checked, namespace_labels(namespace, view)):
+                continue
+            if checked != selector:
                 message = f"{title_of(policy)} is taken to select `{namespace}`"
                 yield _warning(instances[0], message, "give its Namespace, with its labels")
-            elif not selects(selector, namespace_labels(namespace, view)):
-                continue
             if budget_of(policy) and not catalogs:
                 message = f"the budget of {title_of(policy)} is not checked"
                 yield _warning(instances[0], message, "give the prices with --catalog")
@@ -50,11 +57,6 @@ def check_policies(
                 policy = {**policy, "spec": spec_of(policy) | {"limits": limits}}
             policies.append(policy)
         yield from _judged(instances, policies, view, now) if policies else ()
-
-
-def _needs_labels(selector: Json) -> bool:
-    keys = (each["key"] for each in selector.get("matchExpressions") or ())
-    return bool({*keys, *selector.get("matchLabels", ())} - {NAME_LABEL})
 
 
 def _judged(

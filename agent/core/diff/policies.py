@@ -12,7 +12,7 @@ from agent.core.diff.applies import problems_from
 from agent.core.diff.choices import declared_choice
 from agent.core.diff.given import DiffInput
 from agent.core.lifecycle.dry_run import DryRun
-from agent.core.policy.floors import deletion_floor, shortest_grace
+from agent.core.policy.floors import deadline_of, deletion_floor, shortest_grace
 from agent.core.policy.judge import Wanted, judge
 from agent.core.policy.selection import policies_for, without
 from agent.core.policy.verdicts import Refusal
@@ -89,7 +89,7 @@ def after_the_removals(changes: list[Change], given: DiffInput, coming: View) ->
 def _terms(policies: list[Json], now: datetime) -> tuple[float, float]:
     """How strictly the data is kept, and for how many seconds."""
     try:
-        delay = opening(policies, Verb.DEPROVISION, now + shortest_grace(policies)).at - now
+        delay = deadline_of(policies, now).at - now
     except Refusal:
         delay = _LONGER_THAN_ANY
     return deletion_floor(policies).policy, delay.total_seconds()

@@ -21,6 +21,7 @@ from agent.core.policy.choices import choice_of
 from agent.core.policy.floors import check_move
 from agent.core.policy.judge import Wanted, judge
 from agent.core.policy.limits import has_limits
+from agent.core.policy.origins import policies_of
 from agent.core.policy.selection import policies_for
 from agent.core.policy.verdicts import Refusal
 from agent.core.text.wording import did_you_mean
@@ -154,7 +155,9 @@ class Trials:
             key_of(change.before).namespace if change.before else origin_of(record).get("namespace")
         )
         if old and old != new:
-            check_move(old, policies_for(old, live), policies_for(new, self._store))
+            check_move(
+                old, policies_of(change.before or record, live), policies_for(new, self._store)
+            )
             wanted = Wanted(moved, new, choice=declared_choice(moved, self._store))
             judge(wanted, self._store, self._given.now)
 

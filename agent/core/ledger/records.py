@@ -1,5 +1,6 @@
 """RetainedInstances: the record for an ID, and who may take it back."""
 
+from datetime import datetime
 from typing import Final
 
 from agent.core.cluster import indexes
@@ -10,6 +11,7 @@ from agent.core.text.digests import digest
 from agent.model import kinds, names
 from agent.model.journal import Journal
 from agent.model.objects import Json, Key, annotations_of, key_of, spec_of, uid_of
+from agent.model.times import parse_time
 
 RECOVERED: Final = "It was recovered from the ledger"  # How the reason of such a record begins.
 
@@ -21,6 +23,10 @@ def record_of(instance_id: str, view: View) -> Json | None:
 def origin_of(record: Json) -> Json:
     """Empty for a record that holds only bindings."""
     return spec_of(record).get("origin") or {}
+
+
+def retained_at(record: Json) -> datetime:
+    return parse_time(record["metadata"]["creationTimestamp"])
 
 
 def blank_record(key: Key, instance_id: str) -> Json:

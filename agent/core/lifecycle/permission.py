@@ -13,8 +13,9 @@ from agent.core.lifecycle.secrets import credentials
 from agent.core.policy.choices import Choice, choice_of
 from agent.core.policy.floors import check_seen
 from agent.core.policy.judge import Wanted, judge
+from agent.core.policy.origins import policies_of
 from agent.core.policy.overrides import lets_through
-from agent.core.policy.selection import policies_for, without
+from agent.core.policy.selection import without
 from agent.core.policy.spending import charges_of
 from agent.core.policy.verdicts import Delay, Refusal
 from agent.core.policy.windows import UPGRADE
@@ -42,7 +43,7 @@ def is_withheld(decision: object) -> bool:
 
 
 def _delay(given: ReconcileInput, operation: Operation) -> Delay | None:
-    policies = policies_for(given.home, given.view)
+    policies = policies_of(given.obj, given.view)
     destroys = operation.verb is Verb.DEPROVISION
     if not (policies or destroys) or _is_exempt(given, operation):
         return None
@@ -127,22 +128,33 @@ def _mends_credentials(given: ReconcileInput) -> bool:
 
 
 def _wanted(given: ReconcileInput, operation: Operation) -> Wanted:
-    journal, request = given.journal, operation.request
+    accepted, request = given.journal.accepted, operation.request
     wanted = Wanted(given.obj, given.home, operation.verb)
-    if journal.accepted and _is_upgrade(journal.accepted, request):
-        is_automatic = given.annotation(names.UPGRADE) == "auto" and not given.leaving
-        return replace(wanted, operation=UPGRADE, wave=request if is_automatic else None)
     if operation.verb not in (Verb.PROVISION, Verb.UPDATE):
         return wanted
-    choice = replace(
+    if accepted is None:
+        return replace(wanted, choice=_with_values(given, request))
+    is_upgrade = _is_upgrade(accepted, request)
+    # A plan is to be had only in its current version, so a change of plan may be an upgrade too.
+    if is_upgrade or request.maintenance not in ("", accepted.maintenance):
+        is_automatic = given.annotation(names.UPGRADE) == "auto" and not given.leaving
+        wanted = replace(wanted, operation=UPGRADE, wave=request if is_automatic else None)
+    if is_upgrade:
+        return wanted
+    return replace(
+        wanted,
+        choice=_with_values(given, request),
+        current=_choice(given, accepted),
+        changed=parameters.changed_keys(accepted, request),
+    )
+
+
+def _with_values(given: ReconcileInput, request: Request) -> Choice:
+    return replace(
         _choice(given, request),
         parameters=parameters.real_values(given, request),
         is_partial=bool(request.parameters_from) and not given.context.sees_secrets,
     )
-    if journal.accepted is None:
-        return replace(wanted, choice=choice)
-    changed = parameters.changed_keys(journal.accepted, request)
-    return replace(wanted, choice=choice, current=_choice(given, journal.accepted), changed=changed)
 
 
 def _choice(given: ReconcileInput, request: Request) -> Choice:

@@ -70,7 +70,7 @@ def _is_claimed_again(given: ReconcileInput, request: Request) -> bool:
 def tear_down(given: ReconcileInput) -> Decision:
     """Unbind, deprovision, delete the Secret, and only then let the object go."""
     journal = given.journal
-    if given.is_record and (health := deadlines.within_grace(given)):
+    if given.is_record and (health := deadlines.kept_by_policy(given)):
         return health
     if step := upgrades.on_demand(given):
         return step

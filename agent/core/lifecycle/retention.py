@@ -17,9 +17,10 @@ from agent.core.lifecycle import deadlines, outcomes, upgrades
 from agent.core.lifecycle.given import Decision, ReconcileInput
 from agent.core.lifecycle.operations import crd_is_terminating
 from agent.core.policy.deletion import why_kept
-from agent.core.policy.floors import check_seen, deletion_floor
+from agent.core.policy.floors import check_seen, deadline_of, deletion_floor
+from agent.core.policy.origins import with_current_labels
 from agent.core.policy.selection import policies_for
-from agent.core.policy.verdicts import Refusal
+from agent.core.policy.verdicts import Refusal, titled
 from agent.model import names
 from agent.model.health import BlockedError
 from agent.model.journal import Journal, PendingCleanup, Stage, Verb
@@ -64,28 +65,42 @@ def reason_to_retain(given: ReconcileInput) -> str:
 
 def under_policy(given: ReconcileInput) -> Decision | None:
     """Retains an instance that a policy keeps, for good or for now. Raises Refusal."""
-    journal, operation = given.journal, given.journal.operation
-    is_under_way = operation is not None and operation.verb is Verb.DEPROVISION
-    # What a creation has left has no data, unless a restore has made us forget its success.
-    may_have_data = journal.accepted or not outcomes.is_unused(given, given.external_id)
-    if given.is_binding or is_under_way or not (journal.requests and may_have_data):
+    if given.is_binding or not _may_have_data(given):
         return None
-    if reason := deletion_floor(policies_for(given.home, given.view)).reason:
+    policies = policies_for(given.home, given.view)
+    if reason := deletion_floor(policies).reason:
         return retain(given, reason)
     try:
         check_seen(given.view)
-        # A source has a recycle bin of its own, and a deadline would vouch for an unconfirmed ID.
-        is_delayable = journal.accepted and not owner_of(given.obj)
-        deadline = deadlines.deadline_for(given) if is_delayable else None
+        # A source has a recycle bin of its own, and a deadline would vouch for a stranger's ID.
+        is_delayable = not owner_of(given.obj) and _is_ours(given)
+        deadline = deadline_of(policies, given.now) if is_delayable else None
     except Refusal as refusal:
         if given.is_in_a_deleted_namespace:
             return retain(given, f"Its namespace was deleted, and {refusal.violations[0].message}")
         raise
-    if deadline is None:
+    if deadline is None or deadline.at <= given.now:
         return None
-    until = format_time(deadline + timedelta(microseconds=999_999))
-    reason = f"It was deleted, and a ServicePolicy delays its deprovision until {until}"
+    until = format_time(deadline.at + timedelta(microseconds=999_999))
+    reason = f"It was deleted, and {titled(deadline.policies)} delays its deprovision until {until}"
     return _record_instance(given, reason, {deadlines.FIELD: until}) or release(given)
+
+
+def _may_have_data(given: ReconcileInput) -> bool:
+    """What a failed creation has left has none, unless a restore has made us forget a success."""
+    journal = given.journal
+    if journal.operation:
+        return journal.operation.verb is not Verb.DEPROVISION
+    is_unproved = journal.requests and not outcomes.is_unused(given, given.external_id)
+    return bool(journal.accepted or is_unproved)
+
+
+def _is_ours(given: ReconcileInput) -> bool:
+    """Whether its deletion would deprovision it, if no policy came between."""
+    operation = given.journal.operation
+    journal = outcomes.interrupted(given, operation) if operation else given.journal
+    leftover = journal.leftover(given.external_id)
+    return bool(journal.accepted or (leftover and leftover.ours))
 
 
 def must_not_linger(given: ReconcileInput) -> bool:
@@ -119,9 +134,8 @@ def _record_instance(given: ReconcileInput, reason: str, more: Json | None = Non
     origin = {"namespace": given.key.namespace, "name": given.key.name, "uid": uid_of(given.obj)}
     details = {"reason": reason, "origin": origin | ({"source": source.path} if source else {})}
     details |= removed_by(given.obj) | (more or {})
-    return Write(
-        filled_record(record or blank_record(given.key, given.external_id), journal, details)
-    )
+    record = filled_record(record or blank_record(given.key, given.external_id), journal, details)
+    return Write(with_current_labels(record, given.view))
 
 
 def _record_bindings(given: ReconcileInput, reason: str) -> Write | None:

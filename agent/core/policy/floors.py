@@ -1,15 +1,17 @@
 """The least care with which the policies have an instance removed."""
 
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Final, NamedTuple
 
 from agent.core.cluster.store import View
 from agent.core.policy.deletion import policy_named
 from agent.core.policy.selection import are_unseen
 from agent.core.policy.verdicts import BREACH, UNREADABLE, Refusal, check_understood, title_of
+from agent.core.policy.windows import Opening, opening
 from agent.core.schema.violations import Violation
-from agent.model.objects import Json, spec_of
+from agent.model.journal import Verb
+from agent.model.objects import Json, key_of, spec_of
 from agent.model.sources import DeletionPolicy
 from agent.model.times import parse_duration
 
@@ -37,6 +39,27 @@ def shortest_grace(policies: Iterable[Json]) -> timedelta:
         check_understood(policy, ("deletion",))
         periods.append(parse_duration(_rule(policy).get("grace", "0")))
     return max(periods)
+
+
+def end_of_grace(policies: Sequence[Json], began: datetime) -> Opening:
+    """With the policies that ask for the longest period. Raises Refusal."""
+    grace = shortest_grace(policies)
+    longest = (key_of(each).name for each in policies if grace and shortest_grace([each]) == grace)
+    return Opening(began + grace, tuple(longest))
+
+
+def deadline_of(policies: Sequence[Json], removed: datetime) -> Opening:
+    """The end of the grace period, or the first window after it. Raises Refusal."""
+    end = end_of_grace(policies, removed)
+    window = opening(policies, Verb.DEPROVISION, end.at)
+    return window._replace(policies=tuple(sorted({*end.policies, *window.policies})))
+
+
+def check_unprotected(policies: Iterable[Json]) -> None:
+    """What is retained may be destroyed on request, but not what is protected."""
+    if (floor := deletion_floor(policies)).policy is DeletionPolicy.PROTECT:
+        advice = "to destroy it, an administrator must change that policy first"
+        raise Refusal(BREACH, [Violation((), floor.reason, advice)])
 
 
 def check_move(home: str, before: Sequence[Json], after: Sequence[Json]) -> None:

@@ -11,13 +11,12 @@ from agent.core.policy.limits import has_limits, limit_breaches
 from agent.core.policy.selection import policies_for
 from agent.core.policy.spending import Charge, charges_in
 from agent.core.policy.trust import Trust
-from agent.core.policy.verdicts import BREACH, OUTSIDE_WINDOW, OVER_LIMIT, Delay, Refusal
+from agent.core.policy.verdicts import BREACH, OVER_LIMIT, Delay, Refusal
 from agent.core.policy.waves import wave_delay
-from agent.core.policy.windows import opening
+from agent.core.policy.windows import UPGRADE, window_delay
 from agent.model import names
 from agent.model.journal import Request
 from agent.model.objects import Json, key_of, spec_of
-from agent.model.times import format_time
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,14 +89,13 @@ def _check_limits(
 
 
 def _delay(wanted: Wanted, policies: Sequence[Json], view: View, now: datetime) -> Delay | None:
-    found = opening(policies, wanted.operation, now)
-    for policy in policies:
-        if wanted.wave and (wave := wave_delay(policy, wanted.namespace, wanted.wave, view, now)):
-            wave.policies = sorted({*wave.policies, *found.policies})
-            return wave
-    if found.at <= now:
+    """The first thing that it waits for, with every policy that an override must lift."""
+    upgrade, home = wanted.wave, wanted.namespace
+    waves = [wave_delay(each, home, upgrade, view, now) for each in policies] if upgrade else []
+    delays = [each for each in (*waves, window_delay(policies, wanted.operation, now)) if each]
+    if not delays:
         return None
-    listed = " and ".join(f"`{name}`" for name in found.policies)
-    until = ("" if found.is_certain else "at least ") + format_time(found.at)
-    awaited = f"a window: ServicePolicy {listed} allows no {wanted.operation} until {until}"
-    return Delay(OUTSIDE_WINDOW, awaited, found.at, found.policies)
+    first, lifted = delays[0], sorted({name for each in delays for name in each.policies})
+    is_plan_change = wanted.operation == UPGRADE and wanted.choice
+    awaited = first.awaited + (" (its new plan brings a new version)" if is_plan_change else "")
+    return Delay(first.reason, awaited, first.health.until, lifted)

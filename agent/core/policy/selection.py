@@ -9,15 +9,18 @@ from agent.model.objects import Json, Key, key_of, labels_of, spec_of
 
 # In the store while the cluster serves policies that this user may not list.
 UNSEEN: Final = Key("Unseen", "", kinds.POLICY.name)
-NAME_LABEL: Final = "kubernetes.io/metadata.name"
+_NAME_LABEL: Final = "kubernetes.io/metadata.name"
 
 
 def policies_for(namespace: str, view: View) -> list[Json]:
     """By name. The answer may be incomplete if `are_unseen`."""
     policies = view.find(indexes.of_kind(kinds.POLICY))
     labels = namespace_labels(namespace, view) if policies else {}
-    chosen = (p for p in policies if selects(spec_of(p).get("namespaceSelector") or {}, labels))
-    return sorted(chosen, key=key_of)
+    return sorted((p for p in policies if selects(namespace_selector(p), labels)), key=key_of)
+
+
+def namespace_selector(policy: Json) -> Json:
+    return spec_of(policy).get("namespaceSelector") or {}
 
 
 def without(policy: Json, *rules: str) -> Json:
@@ -28,9 +31,32 @@ def are_unseen(view: View) -> bool:
     return view.get(UNSEEN) is not None
 
 
+def find_namespace(name: str, view: View) -> Json | None:
+    return view.get(Key(kinds.NAMESPACE.name, "", name))
+
+
 def namespace_labels(namespace: str, view: View) -> dict[str, str]:
-    found = view.get(Key(kinds.NAMESPACE.name, "", namespace))
-    return (labels_of(found) if found else {}) | {NAME_LABEL: namespace}
+    found = find_namespace(namespace, view)
+    return with_name(labels_of(found) if found else {}, namespace)
+
+
+def with_name(labels: dict[str, str], namespace: str) -> dict[str, str]:
+    return labels | {_NAME_LABEL: namespace}
+
+
+def by_name_alone(selector: Json) -> Json:
+    """The part that can be checked without the namespace's other labels."""
+    parts = {
+        "matchLabels": {
+            key: value
+            for key, value in (selector.get("matchLabels") or {}).items()
+            if key == _NAME_LABEL
+        },
+        "matchExpressions": [
+            each for each in selector.get("matchExpressions") or () if each["key"] == _NAME_LABEL
+        ],
+    }
+    return {name: parts[name] for name in selector}
 
 
 def selects(selector: Json, labels: dict[str, str]) -> bool:

@@ -1,6 +1,6 @@
 """The ways in which a policy says no."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Final
@@ -47,7 +47,11 @@ def _with_field(violation: Violation) -> str:
 
 
 def title_of(policy: Json) -> str:
-    return f"ServicePolicy `{key_of(policy).name}`"
+    return titled([key_of(policy).name])
+
+
+def titled(policy_names: Iterable[str]) -> str:
+    return "ServicePolicy " + " and ".join(f"`{name}`" for name in policy_names)
 
 
 def check_understood(policy: Json, part: FieldPath) -> None:

@@ -7,10 +7,10 @@ from itertools import product
 from typing import Final, NamedTuple
 from zoneinfo import ZoneInfo
 
-from agent.core.policy.verdicts import check_understood
+from agent.core.policy.verdicts import OUTSIDE_WINDOW, Delay, check_understood, titled
 from agent.core.text.cron import Cron, parse_cron, parse_zone
 from agent.model.objects import Json, key_of, spec_of
-from agent.model.times import parse_duration
+from agent.model.times import format_time, parse_duration
 
 UPGRADE: Final = "upgrade"
 _DAY: Final = timedelta(days=1)
@@ -32,6 +32,16 @@ class Opening(NamedTuple):
     at: datetime
     policies: tuple[str, ...]  # Those that it waits for.
     is_certain: bool = True  # Otherwise the search has ended there.
+
+
+def window_delay(policies: Sequence[Json], operation: str, now: datetime) -> Delay | None:
+    """Raises Refusal."""
+    found = opening(policies, operation, now)
+    if found.at <= now:
+        return None
+    until = ("" if found.is_certain else "at least ") + format_time(found.at)
+    awaited = f"a window: {titled(found.policies)} allows no {operation} until {until}"
+    return Delay(OUTSIDE_WINDOW, awaited, found.at, found.policies)
 
 
 def opening(policies: Sequence[Json], operation: str, earliest: datetime) -> Opening:

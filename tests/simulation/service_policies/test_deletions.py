@@ -8,7 +8,7 @@ from agent.model.errors import PermanentError
 from agent.model.marks import bin_mark, early_request
 from agent.model.objects import with_metadata
 from tests.simulation.guarding import given, problems, push
-from tests.simulation.model_api import ModelApi
+from tests.simulation.model_api import ModelApi, plain_object
 from tests.simulation.service_policies.common import by_hand, freeze, lift, plans_held, reason, rule
 from tests.support.manifests import instance
 
@@ -174,6 +174,102 @@ def test_what_is_retained_is_not_destroyed_within_the_grace_period(sim, leave):
     assert sim.health(sim.cluster.list("RetainedInstance")[0]).reason == "WithinGracePeriod"
     sim.run_for(300)
     assert "small" not in plans_held(sim)
+
+
+def retain_and_lose_the_namespace(sim):
+    by_hand(sim, instance("orders", annotations={names.DELETION_POLICY: "retain"}))
+    delete_the_shop(sim)
+
+
+def label_only_after_retaining(sim):
+    shop = sim.cluster.get("Namespace", "shop")
+    sim.cluster.replace(with_metadata(shop, labels={}))
+    retain_through_git(sim)
+    sim.cluster.edit(sim.cluster.get("Namespace", "shop"), labels=SHOP["matchLabels"])
+    sim.run_for(5)
+    sim.cluster.delete(sim.cluster.get("Namespace", "shop"))
+
+
+def make_the_namespace_anew(sim):
+    retain_and_lose_the_namespace(sim)
+    sim.cluster.create(plain_object(kinds.NAMESPACE, "shop"))
+    sim.run_for(5)
+
+
+@pytest.mark.parametrize(
+    "leave", [retain_and_lose_the_namespace, label_only_after_retaining, make_the_namespace_anew]
+)
+@pytest.mark.parametrize(
+    ("spec", "waits_as"),
+    [
+        ({"deletion": {"grace": "2h"}}, "WithinGracePeriod"),
+        ({"deletion": {"policy": "protect"}}, "PolicyViolation"),
+        ({"windows": freeze("deprovision")}, "OutsideWindow"),
+    ],
+)
+def test_a_policy_binds_a_record_whose_namespace_is_gone(sim, leave, spec, waits_as):
+    rule_the_shop(sim, **spec)
+    rule(sim, "others", namespaceSelector={"matchLabels": {"stage": "x"}}, deletion={"grace": "9d"})
+    leave(sim)
+    deprovision(sim)
+    sim.run_for(3600)
+    health = sim.health(sim.cluster.list("RetainedInstance")[0])
+    assert health.reason == waits_as and "`rules`" in health.message and "small" in plans_held(sim)
+    lift(sim)
+    assert "small" not in plans_held(sim)
+
+
+def test_a_deadline_yields_to_a_later_policy_for_the_deleted_namespace(sim):
+    rule_the_shop(sim, deletion={"grace": "1h"})
+    delete_the_namespace(sim)
+    rule(sim, "keep", namespaceSelector=SHOP, deletion={"policy": "retain"})
+    sim.run_for(8000)
+    assert plans_held(sim) == ["small"]
+
+
+def test_a_move_is_no_way_out_for_a_record_whose_namespace_is_gone(sim):
+    rule_the_shop(sim, deletion={"policy": "retain"})
+    retain_through_git(sim)
+    sim.cluster.delete(sim.cluster.get("Namespace", "shop"))
+    push(sim, instance("sales", namespace="other", annotations={names.MOVED_FROM: "shop/orders"}))
+    assert "ServicePolicy `rules` keeps its data more strictly in `shop`" in problems(sim)
+
+
+def while_the_broker_works(sim):
+    by_hand(sim, instance("orders", "slow"))
+
+
+def after_a_failure_and_a_restart(sim):
+    """As after a restore: nothing proves that the ID has never succeeded."""
+    sim.broker.services[0]["instances_retrievable"] = False
+    sim.broker.answer("provision", 500, after=True, times=100)
+    sim.broker.answer("deprovision", 500, times=1)
+    sim.cluster.create(instance("orders", namespace="shop"))
+    sim.run_until(lambda: sim.broker.instances)
+    sim.restart()
+    sim.run_for(5)
+
+
+@pytest.mark.parametrize("create", [while_the_broker_works, after_a_failure_and_a_restart])
+def test_an_unconfirmed_provision_gets_its_grace_period_too(sim, create):
+    rule(sim, deletion={"grace": "1h"})
+    create(sim)
+    assert sim.instance("orders")["status"]["provisionStatus"] != "Provisioned"
+    sim.cluster.delete(sim.instance("orders"))
+    sim.run_for(3500)
+    assert sim.instance("orders") is None and "`rules` delays" in records(sim)[0]["reason"]
+    assert len(plans_held(sim)) == 1 and "deprovision" not in sim.broker.operations()
+    sim.run_for(600)
+    assert plans_held(sim) == records(sim) == []
+
+
+def test_a_deadline_never_vouches_for_an_id_that_a_user_gave(sim):
+    rule(sim, deletion={"grace": "1h"})
+    sim.broker.answer("provision", 500, after=True, times=100)
+    by_hand(sim, instance("orders", externalID="a-strangers"))
+    sim.cluster.delete(sim.instance("orders"))
+    sim.run_for(8000)
+    assert plans_held(sim) == ["small"] and "deleteAfter" not in records(sim)[0]
 
 
 def test_an_instance_can_come_back_while_a_freeze_outlasts_its_deadline(sim):

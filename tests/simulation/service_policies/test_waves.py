@@ -5,7 +5,7 @@ import pytest
 from agent.model import names
 from tests.simulation.guarding import given, push
 from tests.simulation.habits import Habit
-from tests.simulation.service_policies.common import let_through, reason, rule
+from tests.simulation.service_policies.common import let_through, plans_held, reason, rule
 from tests.support.manifests import binding, instance
 
 AUTO = {names.UPGRADE: "auto"}
@@ -48,6 +48,32 @@ def test_with_nothing_in_staging_it_waits_but_other_edits_go_on(sim):
     push(sim, instance("orders", annotations=AUTO, parameters={"size": 2}))
     sim.run_for(8000)
     assert sim.broker.operations() == ["update"] and versions(sim) == {"shop": "1.0.0"}
+    let_through(sim, sim.instance("orders"))
+    assert versions(sim) == {"shop": "2.0.0"}
+
+
+def test_a_change_of_plan_brings_no_version_ahead_of_its_wave(sim):
+    given(sim, instance("orders", annotations=AUTO))
+    release(sim)
+    push(sim, instance("orders", "medium", annotations=AUTO))
+    assert sim.broker.operations() == [] and reason(sim, "orders") == "AwaitingUpgradeWave"
+    assert "its new plan brings a new version" in sim.health(sim.instance("orders")).message
+    let_through(sim, sim.instance("orders"))
+    [update] = sim.broker.received("update")
+    assert plans_held(sim) == ["medium"]
+    assert update.call.body["maintenance_info"] == {"version": "2.0.0"}
+
+
+def test_a_change_of_plan_within_one_version_waits_for_no_wave(sim):
+    given(sim, instance("orders", annotations=AUTO))
+    push(sim, instance("orders", "medium", annotations=AUTO))
+    assert plans_held(sim) == ["medium"]
+
+
+def test_one_override_lifts_the_waves_of_every_policy(sim):
+    rule(sim, "second", upgrades={"after": {"matchLabels": {"stage": "canary"}}})
+    given(sim, instance("orders", annotations=AUTO))
+    release(sim)
     let_through(sim, sim.instance("orders"))
     assert versions(sim) == {"shop": "2.0.0"}
 
