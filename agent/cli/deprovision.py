@@ -77,10 +77,10 @@ def _check_not_held(instance: Json, sources: list[Json]) -> None:
 async def _policies_of(obj: Json, cluster: "Cluster") -> list[Json]:
     """None that this user cannot see. The agent obeys them in any case."""
     from agent.core.cluster.store import Store
-    from agent.core.ledger.records import origin_of
+    from agent.core.ledger.records import home_of
     from agent.core.policy.origins import policies_of
 
-    home = key_of(obj).namespace or origin_of(obj).get("namespace")
+    home = home_of(obj)
     if not home:  # A record of bindings alone.
         return []
     try:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import ParamSpec
 
 from agent.core.cluster.store import View
+from agent.model.holdings import HoldingsBesides
 from agent.model.ledger import Recorded
 from agent.model.objects import Json, Key
 from agent.model.settings import Installation, Settings
@@ -63,6 +64,7 @@ class Context:
     ledgers: Mapping[Key, Recorded] | None = None  # By source. A dry run waits for none.
     # Intents that may be stored, though the view does not show them. They count against limits.
     intents: Mapping[Key, Json] = field(default_factory=dict)
+    besides: HoldingsBesides | None = None  # A dry run keeps count of each namespace.
     undelayed: Container[Key] = ()  # A dry run notes what waits for a policy, and then goes on.
 
     def read(self, key: Key) -> Json | None:

@@ -17,6 +17,7 @@ from agent.core.policy.selection import (
     selects,
 )
 from agent.core.policy.spending import Charge, Standing, budget_of
+from agent.core.policy.tallies import Tally
 from agent.core.policy.verdicts import Refusal, title_of
 from agent.model import kinds
 from agent.model.declarations import Declaration, Declarations, Problem, Severity
@@ -62,7 +63,7 @@ def check_policies(
 def _judged(
     instances: list[Declaration], policies: list[Json], view: Store, now: datetime
 ) -> Iterator[Problem]:
-    passed: list[Charge] = []
+    passed = Tally()
     for each in instances:
         if (choice := declared_choice(each.body, view)) is None:
             message = "no policy is checked, since the name of its plan is not known"
@@ -70,10 +71,9 @@ def _judged(
             continue
         try:
             wanted = Wanted(each.body, each.key.namespace, choice=choice)
-            judge(wanted, view, now, policies=policies, pending=passed)
-            passed.append(
-                Charge(each.body, each.key.namespace, Standing.LIVE, None, choice.monthly)
-            )
+            judge(wanted, view, now, policies=policies, besides=passed.besides)
+            charge = Charge(each.body, each.key.namespace, Standing.LIVE, None, choice.monthly)
+            passed.put(each.key, charge)
         except Refusal as refusal:
             yield from problems_from(each, refusal)
 

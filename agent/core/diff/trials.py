@@ -1,6 +1,6 @@
 """Tries each change in the dry run, which names its operations or the error that stops it."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Final
@@ -50,7 +50,7 @@ class Trials:
         dry_run: DryRun,
         changes: Mapping[Key, Change],
         frozen: Container[Key],
-        leaving: Container[Key],
+        leaving: Collection[Key],
     ) -> None:
         """`changes` and `frozen` grow as the planner goes on."""
         self._given, self._dry_run, self._store = given, dry_run, dry_run.store
@@ -72,10 +72,11 @@ class Trials:
 
     def may_get_room(self, change: Change) -> bool:
         """Whether it is a new instance in a namespace that another one is leaving."""
-        neighbours = self._given.view.find(indexes.instances_in(change.key.namespace))
-        return change.action is Action.CREATE and any(
-            key_of(o) in self._leaving for o in neighbours
-        )
+        return change.action is Action.CREATE and change.key.namespace in self._being_left
+
+    @cached_property
+    def _being_left(self) -> set[str]:
+        return {key.namespace for key in self._leaving if key.kind == kinds.INSTANCE.name}
 
     def waiting_for_room(self, change: Change) -> Change:
         assert change.after
@@ -159,7 +160,7 @@ class Trials:
                 old, policies_of(change.before or record, live), policies_for(new, self._store)
             )
             wanted = Wanted(moved, new, choice=declared_choice(moved, self._store))
-            judge(wanted, self._store, self._given.now)
+            judge(wanted, self._store, self._given.now, besides=self._dry_run.besides)
 
     def _check_not_frozen(self, broker: Key) -> None:
         if broker in self._frozen:

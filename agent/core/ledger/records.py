@@ -25,6 +25,11 @@ def origin_of(record: Json) -> Json:
     return spec_of(record).get("origin") or {}
 
 
+def home_of(obj: Json) -> str:
+    """Its namespace, or the one that a record came from."""
+    return key_of(obj).namespace or str(origin_of(obj).get("namespace", ""))
+
+
 def retained_at(record: Json) -> datetime:
     return parse_time(record["metadata"]["creationTimestamp"])
 

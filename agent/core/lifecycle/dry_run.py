@@ -22,6 +22,7 @@ from agent.core.lifecycle.decide import first_decision, next_decision
 from agent.core.lifecycle.finalizers import guarded
 from agent.core.lifecycle.given import Intent, ReconcileInput
 from agent.core.lifecycle.status import with_status
+from agent.core.policy.tallies import RunningTallies
 from agent.core.policy.verdicts import Delay
 from agent.model.health import BlockedError, Health, Progress
 from agent.model.journal import Journal, Request, Stage, Verb, WrittenSecret
@@ -71,6 +72,7 @@ class DryRun:
         self._minted: set[tuple[Key, str]] = set()
         self._evidence = defaultdict[Key, dict[str, MintEvidence]](dict)
         self._undelayed: set[Key] = set()
+        self.besides = RunningTallies(self.store).besides
         self._context = Context(
             self.store,
             settings,
@@ -79,6 +81,7 @@ class DryRun:
             evidence=self._evidence,
             sees_secrets=False,
             edited_secrets=edited_secrets,
+            besides=self.besides,
             undelayed=self._undelayed,
         )
 

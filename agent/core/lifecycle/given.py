@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from agent.core.cluster.context import Context, MintEvidence, Streak
 from agent.core.cluster.store import View
-from agent.core.ledger.records import origin_of
+from agent.core.ledger.records import home_of
 from agent.model import kinds, names
 from agent.model.calls import Call
 from agent.model.health import Health
@@ -58,7 +58,7 @@ class ReconcileInput:
     @property
     def home(self) -> str:
         """The namespace whose policies bind it."""
-        return self.key.namespace or str(origin_of(self.obj).get("namespace", ""))
+        return home_of(self.obj)
 
     @property
     def is_in_a_deleted_namespace(self) -> bool:

@@ -16,14 +16,14 @@ from agent.core.policy.judge import Wanted, judge
 from agent.core.policy.origins import policies_of
 from agent.core.policy.overrides import lets_through
 from agent.core.policy.selection import without
-from agent.core.policy.spending import charges_of
+from agent.core.policy.spending import Charge, charges_of
 from agent.core.policy.verdicts import Delay, Refusal
 from agent.core.policy.windows import UPGRADE
 from agent.core.text.digests import digest
-from agent.model import names
+from agent.model import kinds, names
 from agent.model.health import Health
 from agent.model.journal import Operation, Request, Verb
-from agent.model.objects import generation_of, holds_condition, key_of, uid_of
+from agent.model.objects import generation_of, holds_condition, uid_of
 
 
 def withheld(given: ReconcileInput, operation: Operation) -> Health | None:
@@ -50,17 +50,26 @@ def _delay(given: ReconcileInput, operation: Operation) -> Delay | None:
     if destroys:
         check_seen(given.view)
     wanted, change = _wanted(given, operation), _change_id(given, operation)
-    unstored = (obj for key, obj in given.context.intents.items() if key.namespace == given.home)
-    instances = [obj for obj in unstored if key_of(obj).kind == given.key.kind]
-    pending = charges_of(instances, given.view) if wanted.choice else []
-    waived = given.key in given.context.undelayed
-    binding = [
-        without(p, "windows", "upgrades") if waived or lets_through(p, change) else p
-        for p in policies
+    is_waived = given.key in given.context.undelayed
+    in_force = [
+        without(each, "windows", "upgrades") if is_waived or lets_through(each, change) else each
+        for each in policies
     ]
-    if delay := judge(wanted, given.view, given.now, policies=binding, pending=pending):
+    pending, besides = _unstored(given) if wanted.choice else [], given.context.besides
+    delay = judge(
+        wanted, given.view, given.now, policies=in_force, pending=pending, besides=besides
+    )
+    if delay:
         delay.change = change
     return delay
+
+
+def _unstored(given: ReconcileInput) -> list[Charge]:
+    """The namespace's intents that the view does not show yet."""
+    place, intents = (kinds.INSTANCE.name, given.home), given.context.intents.items()
+    return charges_of(
+        (obj for key, obj in intents if (key.kind, key.namespace) == place), given.view
+    )
 
 
 def _change_id(given: ReconcileInput, operation: Operation) -> str:

@@ -10,13 +10,15 @@ from agent.core.policy.choices import Choice, is_among, parameter_breaches, plan
 from agent.core.policy.limits import has_limits, limit_breaches
 from agent.core.policy.selection import policies_for
 from agent.core.policy.spending import Charge, charges_in
+from agent.core.policy.tallies import Tally
 from agent.core.policy.trust import Trust
 from agent.core.policy.verdicts import BREACH, OVER_LIMIT, Delay, Refusal
 from agent.core.policy.waves import wave_delay
 from agent.core.policy.windows import UPGRADE, window_delay
 from agent.model import names
+from agent.model.holdings import Holding, HoldingsBesides
 from agent.model.journal import Request
-from agent.model.objects import Json, key_of, spec_of
+from agent.model.objects import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,16 +40,19 @@ def judge(
     policies: Sequence[Json] | None = None,
     grants: Trust | None = None,
     pending: Sequence[Charge] = (),
+    besides: HoldingsBesides | None = None,
 ) -> Delay | None:
     """None if it may go ahead now. Raises BlockedError if waiting would not help.
 
-    `pending` is what the view does not show yet. `grants` bind only what comes through Git.
+    `grants` bind only what comes through Git. Under a limit, the namespace is counted from the view
+    and what is `pending` there, unless a caller that judges many keeps count with `besides`.
     """
     policies = policies_for(wanted.namespace, view) if policies is None else policies
     if wanted.choice:
         _check_choice(wanted, wanted.choice, policies, grants)
-        if has_limits(policies):
-            _check_limits(wanted, wanted.choice, policies, view, pending)
+        if has_limits(policies) and _is_another_plan(wanted, wanted.choice):
+            besides = besides or Tally([*charges_in(wanted.namespace, view), *pending]).besides
+            _check_limits(wanted, wanted.choice, policies, besides(wanted.obj))
     return _delay(wanted, policies, view, now) if wanted.operation else None
 
 
@@ -72,17 +77,8 @@ def _check_choice(
 
 
 def _check_limits(
-    wanted: Wanted, choice: Choice, policies: Sequence[Json], view: View, pending: Sequence[Charge]
+    wanted: Wanted, choice: Choice, policies: Sequence[Json], others: Sequence[Holding]
 ) -> None:
-    if not _is_another_plan(wanted, choice):
-        return
-    key, id_ = key_of(wanted.obj), spec_of(wanted.obj).get("externalID", "")
-    charges = {key_of(each.obj): each for each in (*charges_in(wanted.namespace, view), *pending)}
-    others = [
-        each
-        for other, each in charges.items()
-        if other != key and spec_of(each.obj).get("externalID") != id_
-    ]
     path = ("spec", selector_of(wanted.obj).plan_field)
     if breaches := list(limit_breaches(policies, choice, wanted.current, others, path)):
         raise Refusal(OVER_LIMIT, breaches)

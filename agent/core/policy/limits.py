@@ -5,12 +5,13 @@ from decimal import Decimal
 
 from agent.core.catalog.prices import Amounts
 from agent.core.policy.choices import Choice
-from agent.core.policy.spending import Charge, Standing, budget_of, sum_of
+from agent.core.policy.spending import budget_of
 from agent.core.policy.verdicts import title_of
 from agent.core.schema.violations import Violation
 from agent.core.text.wording import counted
 from agent.model.declarations import FieldPath
-from agent.model.objects import Json, key_of, spec_of
+from agent.model.holdings import Holding
+from agent.model.objects import Json, spec_of
 
 
 def has_limits(policies: Sequence[Json]) -> bool:
@@ -21,16 +22,17 @@ def limit_breaches(
     policies: Sequence[Json],
     wanted: Choice,
     current: Choice | None,
-    others: Sequence[Charge],
+    others: Sequence[Holding],
     plan_path: FieldPath,
 ) -> Iterator[Violation]:
     """`others` is what else the namespace has."""
     budgeted = {currency for policy in policies for currency in budget_of(policy)}
+    count = sum(each.count for each in others)
     for policy in policies:
         most = (spec_of(policy).get("limits") or {}).get("instances")
-        if current is None and most is not None and len(others) >= most:
+        if current is None and most is not None and count >= most:
             allows = f"{title_of(policy)} allows this namespace {counted(most, 'instance')}"
-            yield Violation((), f"{allows}, and it has {len(others)}", _advice(others))
+            yield Violation((), f"{allows}, and it has {count}", _advice(others))
         for excess, advice in _excesses(budget_of(policy), budgeted, wanted, current, others):
             yield Violation(plan_path, f"{title_of(policy)} {excess}", advice)
 
@@ -40,7 +42,7 @@ def _excesses(
     budgeted: set[str],
     wanted: Choice,
     current: Choice | None,
-    others: Sequence[Charge],
+    others: Sequence[Holding],
 ) -> Iterator[tuple[str, str]]:
     price, before = wanted.monthly, (current and current.monthly) or {}
     rising = [c for c, amount in (price or {}).items() if amount > before.get(c, 0)]
@@ -51,16 +53,16 @@ def _excesses(
         yield f"sets a budget, and {lack}", "choose a plan that has one"
         return
     unknown = [each for each in others if _is_unknown(each.monthly, budgeted)]
-    spent = sum_of(others)
     for currency in sorted(budget.keys() & rising):
         allows = f"allows this namespace {_money(budget[currency], currency)} a month"
-        total = spent.get(currency, Decimal()) + price[currency]
+        spent = (each.count * (each.monthly or {}).get(currency, 0) for each in others)
+        total = sum(spent, price[currency])
         if total > budget[currency]:
             makes = f"`{wanted.plan}` for {_money(price[currency], currency)} would make it"
             yield f"{allows}, and {makes} {_money(total, currency)}", _advice(others)
         elif unknown:
             advice = "move that one to a plan with a price, or remove it"
-            yield f"{allows}, and the price of {key_of(unknown[0].obj)} is not known", advice
+            yield f"{allows}, and the price of {unknown[0].example} is not known", advice
 
 
 def _is_unknown(price: Amounts | None, budgeted: set[str]) -> bool:
@@ -72,7 +74,7 @@ def _money(amount: Decimal, currency: str) -> str:
     return f"{amount:,.2f} {currency}"
 
 
-def _advice(others: Sequence[Charge]) -> str:
-    idle = sum(each.standing is not Standing.LIVE for each in others)
+def _advice(others: Sequence[Holding]) -> str:
+    idle = sum(each.count for each in others if not each.is_live)
     counts = f"that includes {idle} retained or in the recycle bin, so " if idle else ""
     return f"{counts}make room, or ask the administrator for more"

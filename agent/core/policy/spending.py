@@ -12,7 +12,7 @@ from agent.core.cluster import indexes
 from agent.core.cluster.conditions import needs_migration
 from agent.core.cluster.journals import read_journal
 from agent.core.cluster.store import View
-from agent.core.ledger.records import origin_of
+from agent.core.ledger.records import home_of
 from agent.model import kinds
 from agent.model.health import BlockedError
 from agent.model.marks import bin_mark
@@ -45,18 +45,20 @@ def charges_of(objects: Iterable[Json], view: View) -> list[Charge]:
     by_id: dict[str, Charge] = {}
     for obj in sorted(objects, key=key_of):  # An instance replaces its record.
         if charge := charge_of(obj, view):
-            by_id[spec_of(obj).get("externalID") or str(key_of(obj))] = charge
+            by_id[identity_of(obj)] = charge
     return list(by_id.values())
+
+
+def identity_of(obj: Json) -> str:
+    return spec_of(obj).get("externalID") or str(key_of(obj))
 
 
 def charge_of(obj: Json, view: View) -> Charge | None:
     """None for an instance that no broker has been asked for, and a record of bindings alone."""
-    offerings = offerings_held(obj, view)
+    namespace, offerings = home_of(obj), offerings_held(obj, view)
     if obj["kind"] == kinds.RETAINED.name:
-        namespace, standing = origin_of(obj).get("namespace"), Standing.RETAINED
-        offerings = offerings or [None]
+        standing, offerings = Standing.RETAINED, offerings or [None]
     else:
-        namespace = key_of(obj).namespace
         standing = Standing.BIN if bin_mark(obj) else Standing.LIVE
     if not namespace or not offerings:
         return None

@@ -1,7 +1,10 @@
 """What counts against a namespace's limits."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from agent.core.policy import spending
 from agent.core.policy.spending import charges_in, sum_of
 from tests.simulation.guarding import (
     RETAIN,
@@ -59,6 +62,16 @@ def test_a_commit_is_refused_the_same_instances_by_diff_and_by_sync(sim):
     sim.run_for(5)
     assert len(plans_held(sim)) == 2 and sim.instance("db2") is None
     assert "allows this namespace 2 instances, and it has 2" in problems(sim)
+
+
+def test_a_diff_prices_each_instance_a_few_times_however_many_there_are(sim, monkeypatch):
+    price(sim, small=1)
+    rule(sim, limits={"instances": 50, "monthlyCost": {"usd": 40}})
+    sim.crash()
+    sim.repo.commit(*many(60))
+    priced = Mock(wraps=spending.monthly_cost)
+    monkeypatch.setattr(spending, "monthly_cost", priced)
+    assert len(sim.diff().errors) == 20 and 0 < priced.call_count <= 3 * 60
 
 
 def test_a_dearer_plan_counts_and_a_cheaper_one_is_never_refused(sim):
