@@ -29,8 +29,8 @@ def choice_of(offering: Offering) -> Choice:
     return Choice(f"{offering.class_name}/{offering.plan_name}", monthly_cost(offering.plan))
 
 
-def is_among(plan: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(plan, pattern) for pattern in patterns)
+def is_among(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def plan_breaches(policy: Json, wanted: Choice, path: FieldPath) -> Iterator[Violation]:

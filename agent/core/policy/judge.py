@@ -6,7 +6,8 @@ from datetime import datetime
 
 from agent.core.catalog.offerings import selector_of
 from agent.core.cluster.store import View
-from agent.core.policy.choices import Choice, is_among, parameter_breaches, plan_breaches
+from agent.core.policy.choices import Choice, parameter_breaches, plan_breaches
+from agent.core.policy.grants import PLANS
 from agent.core.policy.limits import has_limits, limit_breaches
 from agent.core.policy.selection import policies_for
 from agent.core.policy.spending import Charge, charges_in
@@ -15,7 +16,6 @@ from agent.core.policy.trust import Trust
 from agent.core.policy.verdicts import BREACH, OVER_LIMIT, Delay, Refusal
 from agent.core.policy.waves import wave_delay
 from agent.core.policy.windows import UPGRADE, window_delay
-from agent.model import names
 from agent.model.holdings import Holding, HoldingsBesides
 from agent.model.journal import Request
 from agent.model.objects import Json
@@ -65,10 +65,8 @@ def _check_choice(
 ) -> None:
     selector, is_new = selector_of(wanted.obj), _is_another_plan(wanted, choice)
     path = ("spec", selector.plan_field)
-    is_confined = grants and not grants.is_administrator and not selector.namespace
-    if is_new and grants and is_confined and not is_among(choice.plan, grants.plans):
-        message = f"this source may not use the plan `{choice.plan}`"
-        raise grants.refusal(message, path, names.GRANT_PLANS)
+    if is_new and grants and not selector.namespace:  # A tenant's own broker needs no grant.
+        grants.require(PLANS, choice.plan, path)
     breaches = [b for policy in policies if is_new for b in plan_breaches(policy, choice, path)]
     for policy in policies if is_new or wanted.changed else ():
         breaches += parameter_breaches(policy, choice, wanted.current, wanted.changed)

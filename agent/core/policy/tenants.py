@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Final
 
-from agent.core.policy.trust import FORBIDDEN, Trust
+from agent.core.policy import grants
+from agent.core.policy.trust import Trust, forbidden
 from agent.model import kinds, names
 from agent.model.declarations import Declarations, Problem
-from agent.model.health import BlockedError
 from agent.model.kinds import Kind
 from agent.model.objects import Json, Key
 from agent.model.sources import Source
-from agent.model.supporting import POLICY, full_name, is_named, is_synced
+from agent.model.supporting import POLICY, full_name, is_synced
 
 RBAC: Final = "rbac.authorization.k8s.io"
 ROLE: Final = f"Role.{RBAC}"
@@ -21,14 +21,13 @@ _TOKEN: Final = "kubernetes.io/service-account-token"
 
 
 def may_have(trust: Trust, kind: str) -> bool:
-    return trust.is_administrator or is_named(kind, trust.kinds)
+    return trust.allows(grants.KINDS, kind)
 
 
 def check_kind(trust: Trust, kind: str, served: Kind | None) -> None:
     if kind == POLICY or (served and not served.namespaced):  # No grant would help.
-        trust.check_place({"kind": kind, "metadata": {"name": ""}})
-    if not may_have(trust, kind):
-        raise trust.refusal(f"this source may not declare a {kind}", ("kind",), names.GRANT_KINDS)
+        trust.check_cluster_wide(kind)
+    trust.require(grants.KINDS, kind, ("kind",))
 
 
 def advised(trust: Trust, source: Source, declarations: Declarations) -> Iterator[Problem]:
@@ -52,7 +51,7 @@ def check_rights(trust: Trust, key: Key, body: Json, served: Iterable[Kind]) -> 
     if trust.is_administrator:
         return
     if key.kind == kinds.SECRET.name and body.get("type") == _TOKEN:
-        raise _forbidden(("type",), "only the administrator's sources may ask for a token")
+        raise forbidden(("type",), "only the administrator's sources may ask for a token")
     if key.kind == ROLE:
         readable = [
             (kind.group, kind.plural)
@@ -64,7 +63,7 @@ def check_rights(trust: Trust, key: Key, body: Json, served: Iterable[Kind]) -> 
                 message = (
                     "a tenant's Role may only get, list and watch the kinds that it is granted"
                 )
-                raise _forbidden(("rules", at), message)
+                raise forbidden(("rules", at), message)
 
 
 def role_bound_by(key: Key, binding: Json) -> Key:
@@ -87,7 +86,3 @@ def _only_reads(rule: Any, readable: list[tuple[str, str]]) -> bool:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def _forbidden(path: tuple[str | int, ...], message: str) -> BlockedError:
-    return BlockedError(FORBIDDEN, message, path=path)

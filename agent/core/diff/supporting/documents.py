@@ -9,6 +9,7 @@ from typing import Final
 from agent.core.diff.supporting.bodies import body_to_apply
 from agent.core.policy import tenants
 from agent.core.policy.trust import Trust
+from agent.core.policy.verdicts import Refusal
 from agent.core.text.wording import closest
 from agent.model import kinds
 from agent.model.declarations import Declaration, Declarations, Problem
@@ -75,6 +76,8 @@ def documents_in(
                 resource = _resource(document, source, trust, served, coming)
                 repeats[resource.declaration.key].append(resource)
                 continue
+        except Refusal as refusal:
+            found.problems += (document.problem(*each) for each in refusal.violations)
         except BlockedError as blocked:
             found.problems.append(
                 document.problem(blocked.path, blocked.message, blocked.suggestion)
