@@ -55,7 +55,7 @@ def _excesses(
     unknown = [each for each in others if _is_unknown(each.monthly, budgeted)]
     for currency in sorted(budget.keys() & rising):
         allows = f"allows this namespace {_money(budget[currency], currency)} a month"
-        spent = (each.count * (each.monthly or {}).get(currency, 0) for each in others)
+        spent = (each.count * (each.monthly or {}).get(currency, Decimal()) for each in others)
         total = sum(spent, price[currency])
         if total > budget[currency]:
             makes = f"`{wanted.plan}` for {_money(price[currency], currency)} would make it"
