@@ -15,9 +15,10 @@ from agent.core.diff.contexts import with_context_notes
 from agent.core.diff.destroyed import destroyed_after, empty_start_warnings
 from agent.core.diff.given import DiffInput, Inventory
 from agent.core.diff.ledger import after_the_ledger, ledger_problems, unclaimed_reservations
+from agent.core.diff.marks import unmark
 from agent.core.diff.notes import at_the_broker, sync_warnings
 from agent.core.diff.policies import after_the_removals, standing_breaches, with_delays
-from agent.core.diff.removals import Removals, removals_of, unmark
+from agent.core.diff.removals import Removals, removals_of
 from agent.core.diff.supporting.applies import add_supporting, edited_secrets
 from agent.core.diff.supporting.documents import named_documents
 from agent.core.diff.supporting.removals import supporting_last

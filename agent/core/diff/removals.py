@@ -2,39 +2,29 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from agent.core.catalog.offerings import selector_of
 from agent.core.cluster import indexes
 from agent.core.cluster.ownership import applied_of, source_at
 from agent.core.cluster.relations import INSTANCE_PATH, instance_key
 from agent.core.diff.applies import Applies
+from agent.core.diff.deprovisions import Deprovisions
 from agent.core.diff.given import DiffInput
-from agent.core.diff.policies import grace_around, policies_around
+from agent.core.diff.marks import mark_writes, unmark
+from agent.core.diff.policies import policies_around
 from agent.core.ledger.prior_instances import MOVED_PATH, moved_from
-from agent.core.lifecycle.confirmation import asks_for_confirmation, is_being_deprovisioned
+from agent.core.lifecycle.confirmation import is_being_deprovisioned
 from agent.core.lifecycle.finalizers import is_guarded
 from agent.core.policy.deletion import grace_of, policy_named, policy_of, why_kept
-from agent.core.policy.floors import Floor, check_seen, deletion_floor, shortest_grace
-from agent.core.policy.grace import first_mark, lengthened, put_off, running
+from agent.core.policy.floors import Floor, deletion_floor
+from agent.core.policy.grace import put_off
 from agent.core.policy.trust import Trust, trust_in
 from agent.core.policy.verdicts import Refusal
-from agent.core.prune.renames import with_traits
 from agent.model import kinds, names
 from agent.model.changes import Action, Change
 from agent.model.declarations import Problem, Severity
 from agent.model.journal import Author, Verb
-from agent.model.marks import (
-    Deprovision,
-    PruneMark,
-    Retain,
-    Unbind,
-    bin_mark,
-    deprovision_mark,
-    is_requested_early,
-    mark_of,
-    with_mark,
-)
+from agent.model.marks import Deprovision, Retain, Unbind, bin_mark, deprovision_mark, mark_of
 from agent.model.objects import (
     Json,
     Key,
@@ -42,13 +32,11 @@ from agent.model.objects import (
     is_deleting,
     is_released,
     key_of,
-    spec_of,
     status_of,
     with_annotations,
 )
 from agent.model.sources import DeletionPolicy
-from agent.model.steps import Delete, Write, WriteStatus
-from agent.model.times import format_time
+from agent.model.steps import Delete, Write
 
 _REMOVALS = {kinds.INSTANCE.name: Verb.DEPROVISION, kinds.BINDING.name: Verb.UNBIND}
 
@@ -87,23 +75,11 @@ def _versions(instance: Json, given: DiffInput) -> list[Json]:
     return [instance, *(each.body for each in declared)]
 
 
-def unmark(obj: Json) -> Change | None:
-    """Clears the prune mark, if there is one."""
-    if "pruneMark" not in status_of(obj):
-        return None
-    writes, notes = (WriteStatus(with_mark(obj, None)),), ("Its pending deletion is cancelled.",)
-    return Change(key_of(obj), Action.UPDATE, before=obj, after=obj, writes=writes, notes=notes)
-
-
-def _marking(obj: Json, mark: PruneMark) -> tuple[WriteStatus, ...]:
-    marked = with_mark(obj, mark)
-    return () if marked == obj else (WriteStatus(marked),)
-
-
 class _RemovalPlanner:
     def __init__(self, given: DiffInput, applies: Applies) -> None:
         self._given, self._applies = given, applies
         self.result = Removals()
+        self._deprovisions = Deprovisions(given, applies.dry_run.store)
         declarations = given.declarations.valid.values()
         self._successors = {old: each for each in declarations if (old := moved_from(each))}
         self._still_bound = {
@@ -128,7 +104,7 @@ class _RemovalPlanner:
             self._instance(change, obj)
         else:
             is_recorded = key.kind == kinds.BINDING.name and self._given.source.ledger
-            marking = _marking(obj, Unbind(*self._people(obj))) if is_recorded else ()
+            marking = mark_writes(obj, Unbind(*self._people(obj))) if is_recorded else ()
             change = replace(change, operations=self._calls(obj))
             self.result.changes[key] = replace(change, writes=(*marking, Delete(obj)))
         planned = self.result.changes.get(key)
@@ -210,21 +186,12 @@ class _RemovalPlanner:
         elif (grace := self._grace(change, obj)) is None:
             self._put_off(change, obj)
         else:
-            self._deprovision(change, obj, grace)
+            change = replace(change, operations=self._calls(obj))
+            self.result.changes[key] = self._deprovisions.timed(change, obj, grace)
 
     def _floor(self, obj: Json) -> Floor:
         views = (self._given.view, self._applies.dry_run.store)
         return deletion_floor(policies_around(key_of(obj).namespace, *views))
-
-    def _least_grace(self, obj: Json) -> timedelta:
-        """Raises Refusal."""
-        given, namespace = self._given, key_of(obj).namespace
-        if not given.for_diff:  # A diff decides nothing, and says what it cannot see.
-            check_seen(given.view)
-        views = (given.view, self._applies.dry_run.store)
-        if deprovision_mark(obj):
-            return shortest_grace(policies_around(namespace, *views))
-        return grace_around(namespace, *views, given.revision.fetched or given.now)
 
     def _keep(self, obj: Json) -> None:
         self.result.kept.add(key_of(obj))
@@ -237,7 +204,7 @@ class _RemovalPlanner:
             self._keep(obj)
             return
         self.result.kept.add(change.key)
-        if writes := _marking(obj, put_off(mark)):
+        if writes := mark_writes(obj, put_off(mark)):
             notes = ("Its grace period begins again once it is no longer kept.",)
             change = replace(change, action=Action.RESUME, after=obj, writes=writes, notes=notes)
             self.result.changes[change.key] = change
@@ -263,7 +230,7 @@ class _RemovalPlanner:
         return False
 
     def _retain(self, change: Change, obj: Json, reason: str) -> None:
-        marking = _marking(obj, Retain(reason, *self._people(obj)))
+        marking = mark_writes(obj, Retain(reason, *self._people(obj)))
         self.result.changes[change.key] = replace(
             change,
             action=Action.RETAIN,
@@ -275,7 +242,9 @@ class _RemovalPlanner:
         """The longest that is asked for. None if one cannot be read, since it may be any length."""
         try:
             asked = map(grace_of, _versions(obj, self._given))
-            return max(self._given.source.deletion_grace, self._least_grace(obj), *asked)
+            return max(
+                self._given.source.deletion_grace, self._deprovisions.least_grace(obj), *asked
+            )
         except Refusal as refusal:
             _, cause, advice = refusal.violations[0]
             self._report(change, f"{change.key} is kept, since {cause}", advice)
@@ -284,51 +253,6 @@ class _RemovalPlanner:
             message = f"{change.key} is kept, since its {names.DELETION_GRACE} cannot be read"
             self._report(change, message, f"correct it with `kubectl annotate`: {error}")
             return None
-
-    def _deprovision(self, change: Change, obj: Json, grace: timedelta) -> None:
-        given = self._given
-        change = replace(change, operations=self._calls(obj), plan_before=self._plan_of(obj))
-        seen, removal = given.revision.fetched or given.now, given.revision.removals.get(change.key)
-        bindings = given.view.find(indexes.bindings_naming(change.key))
-        mark = self._mark(obj, seen, grace, bindings)
-        begun = running(mark, seen)  # Bindings that take their time make it end later.
-        if is_requested_early(obj, mark) and not is_deleting(obj):
-            earliest = max(seen, (begun.grace_began or seen) + self._least_grace(obj))
-            begun = replace(begun, delete_after=min(begun.delete_after, earliest))
-        until = None if is_deleting(obj) or begun.is_due(seen) else begun.delete_after
-        in_bin = bool(mark.period and bin_mark(obj) and given.revision.is_proved(obj))
-        change = replace(change, undo_until=until, in_bin=in_bin)
-        marking = _marking(obj, with_traits(mark, obj, removal, bindings)) if until else ()
-        confirming = WriteStatus(with_mark(obj, replace(begun, confirmed=given.now)))
-        if is_deleting(obj):
-            change = replace(change, writes=(confirming,) if asks_for_confirmation(obj) else ())
-        elif bindings:
-            listed = ", ".join(sorted(key_of(each).name for each in bindings)[:10])
-            change = replace(change, waits_for=f"its bindings to go ({listed})", writes=marking)
-        elif until:
-            waits_for = f"its grace period to end at {format_time(until)}; a revert keeps it"
-            change = replace(change, waits_for=waits_for, until=until, writes=marking)
-        else:
-            change = replace(change, writes=(confirming, Delete(obj)))
-        self.result.changes[change.key] = change
-
-    def _mark(
-        self, obj: Json, seen: datetime, grace: timedelta, bindings: list[Json]
-    ) -> Deprovision:
-        revision = self._given.revision
-        removal = revision.removals.get(key_of(obj))
-        mark = revision.standing_mark(obj) or first_mark(seen, grace, deprovision_mark(obj))
-        mark = replace(mark, is_proved=True, author=(removal and removal.author) or mark.author)
-        if is_deleting(obj):
-            return mark
-        if (grace_of(obj) or self._least_grace(obj)) and not (mark.grace_began or mark.put_off):
-            mark = replace(mark, grace_began=seen)  # An older mark has no beginning.
-        return lengthened(put_off(mark) if bindings else running(mark, seen), grace)
-
-    def _plan_of(self, instance: Json) -> Json | None:
-        selector = selector_of(instance)
-        name = (spec_of(instance).get(selector.scope.plan_ref) or {}).get("name", "")
-        return self._given.view.get(Key(selector.scope.plan_kind.name, selector.namespace, name))
 
     def _report(
         self, change: Change, message: str, advice: str = "", severity: Severity = Severity.ERROR

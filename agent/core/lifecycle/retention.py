@@ -25,14 +25,7 @@ from agent.model import names
 from agent.model.health import BlockedError
 from agent.model.journal import Journal, PendingCleanup, Stage, Verb
 from agent.model.marks import Deprovision, Retain, mark_of
-from agent.model.objects import (
-    Json,
-    generation_of,
-    key_of,
-    spec_of,
-    status_of,
-    uid_of,
-)
+from agent.model.objects import Json, generation_of, key_of, spec_of, status_of, uid_of
 from agent.model.steps import Delete, Write
 from agent.model.times import format_time
 
