@@ -1,12 +1,13 @@
 """A folder on disk, seen as its commit would be."""
 
+import io
 import os
 import re
 import stat
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from agent.core.read import limits
@@ -26,37 +27,36 @@ class DiskLayout:
             around = (folder for folder in (real, *real.parents) if (folder / ".git").exists())
             self.root = next(around, Path(real.anchor))
         self.path = "/".join(real.relative_to(self.root).parts)
+        # Paths are joined as text, since pathlib takes longer than the disk does.
+        self._prefix = str(self.root).removesuffix("/") + "/"
+        self._relative = cache(os.path.relpath)
 
     def shown(self, path: str) -> str:
-        return os.path.relpath(self.root / path)
+        folder, _, name = path.rpartition("/")
+        shown_folder = self._relative(self._prefix + folder)
+        if shown_folder.endswith("."):  # The name may lead back to the working directory.
+            return os.path.relpath(self._prefix + path)
+        return f"{shown_folder}/{name}" if name else shown_folder
 
     def file(self, path: str) -> SourceFile | None:
-        place = self.root / path
         status = self._status(path)
         if status is None or (stat.S_ISDIR(status.st_mode) and not self._is_submodule(path)):
             return None
-
-        def load() -> bytes:
-            with reading(place):
-                if stat.S_ISLNK(status.st_mode):
-                    return os.fsencode(place.readlink())
-                with place.open("rb") as stream:
-                    return stream.read(status.st_size or limits.FILE_BYTES + 1)
-
+        is_link = stat.S_ISLNK(status.st_mode)
         return SourceFile(
             f"{status.st_ino}:{status.st_mtime_ns}",  # Enough for the one read that it serves.
             status.st_size,
-            load,
-            is_link=stat.S_ISLNK(status.st_mode),
+            partial(_load, self._prefix + path, status.st_size, is_link),
+            is_link=is_link,
             is_submodule=stat.S_ISDIR(status.st_mode),
         )
 
     def names(self, folder: str) -> list[str] | None:
         if not self.is_folder(folder):
             return None
-        with reading(self.root / folder):
-            names = [entry.name for entry in (self.root / folder).iterdir()]
-        return [name for name in names if self._status(join(folder, name))]
+        with reading(self.root / folder), os.scandir(self._prefix + folder) as entries:
+            names = [e.name for e in entries if e.is_symlink() or e.is_file() or e.is_dir()]
+        return [name for name in names if join(folder, name) not in self._ignored_by_git]
 
     def is_folder(self, path: str) -> bool:
         status = self._status(path)
@@ -68,7 +68,7 @@ class DiskLayout:
             with reading(self.root / path):
                 return (self.root / path).stat()
         try:
-            status = (self.root / path).lstat()
+            status = os.lstat(self._prefix + path)
         except PermissionError as error:
             raise _cannot_read(self.root / path, error) from error
         except (OSError, ValueError):
@@ -112,6 +112,16 @@ class DiskLayout:
         except (OSError, subprocess.TimeoutExpired):
             return ""
         return os.fsdecode(finished.stdout)
+
+
+def _load(place: str, size: int, is_link: bool) -> bytes:
+    try:
+        if is_link:
+            return os.fsencode(Path(place).readlink())
+        with open(place, "rb", buffering=io.DEFAULT_BUFFER_SIZE) as stream:  # noqa: PTH123
+            return stream.read(size or limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise _cannot_read(Path(place), error) from error
 
 
 @contextmanager

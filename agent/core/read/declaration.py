@@ -33,7 +33,7 @@ def judge(node: Node, kind: Kind, shape: Shape, default_namespace: str) -> Verdi
         message = f"the declaration is larger than {limits.DECLARATION_BYTES // limits.MIB} MiB"
         return Verdict(key, None, [Fault((), message, "make it smaller")], is_certain=False)
 
-    values = Values(node, shape.schema)
+    values = Values(node, shape.root)
     body = values.body
     if isinstance(metadata := body.get("metadata"), dict):
         drop_what_tools_wrote(metadata)
@@ -41,7 +41,7 @@ def judge(node: Node, kind: Kind, shape: Shape, default_namespace: str) -> Verdi
             metadata.setdefault("namespace", namespace)
         else:
             metadata.pop("namespace", None)  # As kubectl does; kustomize adds one.
-    misshapen = list(shape.faults(body))
+    misshapen = [] if values.are_accepted else list(shape.faults(body))
     sound = _without_wrong_types(body, shape.schema) if misshapen else body
     faults = [*values.faults, *misshapen, *_broken_rules(kind, sound, key)]
     errors = [fault for fault in faults if fault.severity is Severity.ERROR]

@@ -1,15 +1,15 @@
 """Finds the declarations and the problems in the bytes of one file."""
 
-from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Final
+from typing import Final
 
 from agent.core.read import ciphertext, limits, recognition
 from agent.core.read.declaration import judge
 from agent.core.read.findings import Ciphertext, Fault, Findings, Hidden, Place, warning
 from agent.core.read.generated import generated_key, with_generated_secret
 from agent.core.read.hidden import may_be_ours
+from agent.core.read.lines import Lines
 from agent.core.read.metadata import namespace_faults
 from agent.core.read.nodes import PLAIN, Node, UnreadableError
 from agent.core.read.shape import Shape
@@ -18,7 +18,7 @@ from agent.core.read.values import as_written
 from agent.core.text.wording import quoted
 from agent.model.declarations import Declaration, FieldPath, Problem, Severity, field_name
 from agent.model.kinds import DECLARABLE_KINDS, NAMESPACE, OWN_GROUP, POLICY, SECRET, Kind
-from agent.model.objects import Json, Key
+from agent.model.objects import Key
 from agent.model.sources import HelmSpec
 from agent.model.supporting import full_name, is_named
 
@@ -134,7 +134,7 @@ class FileReader:
             return
         verdict = judge(node, kind, self._grammar.shape_of(kind), self._grammar.default_namespace)
         key, found = verdict.key if verdict.key.name else None, self._ciphertexts(node)
-        if faults := list(ciphertext.misplaced(found, ciphertext.IN_OUR_KINDS)):
+        if found and (faults := list(ciphertext.misplaced(found, ciphertext.IN_OUR_KINDS))):
             verdict = verdict._replace(body=None, faults=faults, is_certain=False)
         for fault in verdict.faults:
             self._report(node, fault, key)
@@ -242,48 +242,3 @@ def _origin(kind: Kind) -> str:
     if kind.namespaced:
         return "apply it with kubectl, and keep it outside the path that is synced"
     return "remove it: the agent writes these records itself"
-
-
-class Lines(Mapping[FieldPath, int]):
-    """The line of every field of a declaration, in four bytes each until one is asked for."""
-
-    __slots__ = ("_body", "_by_path", "_packed")
-
-    def __init__(self, body: Json, root: Node) -> None:
-        self._body = body
-        self._packed = array("I")
-        self._by_path: dict[FieldPath, int] | None = None
-        self._pack(body, root)
-
-    def __getitem__(self, path: FieldPath) -> int:
-        return self._unpacked()[path]
-
-    def __iter__(self) -> Iterator[FieldPath]:
-        return iter(self._unpacked())
-
-    def __len__(self) -> int:
-        return len(self._packed)
-
-    def _pack(self, value: Any, node: Node) -> None:
-        for step, inner in _entries(value):
-            child = node.child(step) or Node("", node.line)
-            self._packed.append(child.line)
-            if isinstance(inner, dict | list):
-                self._pack(inner, child)
-
-    def _unpacked(self) -> dict[FieldPath, int]:
-        if self._by_path is None:
-            self._by_path = dict(zip(_paths(self._body, ()), self._packed, strict=False))
-        return self._by_path
-
-
-def _entries(value: Any) -> Iterator[tuple[str | int, Any]]:
-    if isinstance(value, dict):
-        return iter(value.items())
-    return enumerate(value if isinstance(value, list) else ())
-
-
-def _paths(value: Any, path: FieldPath) -> Iterator[FieldPath]:
-    for step, inner in _entries(value):
-        yield (*path, step)
-        yield from _paths(inner, (*path, step))

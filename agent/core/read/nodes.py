@@ -11,6 +11,8 @@ QUOTED: Final = "quoted"
 PLAIN: Final = "plain"
 JSON_LITERAL: Final = "json"
 
+NULLS: Final = frozenset({"", "~", "null", "Null", "NULL"})
+
 
 @dataclass(slots=True)
 class Node:
@@ -26,12 +28,12 @@ class Node:
 
     @property
     def is_null(self) -> bool:
-        return self.style != QUOTED and self.value in ("", "~", "null", "Null", "NULL")
+        return isinstance(self.value, str) and self.value in NULLS and self.style != QUOTED
 
     def child(self, step: str | int) -> "Node | None":
-        if isinstance(self.value, list) and isinstance(step, int):
-            return self.value[step]
-        return self.fields.get(str(step))
+        if isinstance(self.value, dict):
+            return self.value.get(str(step))
+        return self.value[step] if isinstance(self.value, list) and isinstance(step, int) else None
 
     def items(self, field: str) -> "list[Node]":
         """The list in this field, or an empty one."""
@@ -40,10 +42,12 @@ class Node:
 
     def text(self, *path: str) -> str:
         """The scalar at this path, or "" if there is none."""
-        node: Node | None = self
+        node = self
         for step in path:
-            node = node.fields.get(step) if node else None
-        return node.value if node and isinstance(node.value, str) and not node.is_null else ""
+            if not (isinstance(node.value, dict) and step in node.value):
+                return ""
+            node = node.value[step]
+        return node.value if isinstance(node.value, str) and not node.is_null else ""
 
     def line_of(self, path: FieldPath) -> int:
         """The line of this field, or of the nearest enclosing one."""

@@ -1,7 +1,9 @@
 """Checks a declaration against its kind's JSON Schema."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from typing import Any, Final
 
 from jsonschema import Draft202012Validator, ValidationError, validators
@@ -21,6 +23,7 @@ _CHECKED: Final = frozenset(
 class Shape:
     def __init__(self, schema: Json) -> None:
         self.schema = schema
+        self.root = Field(schema)
         self._validator = _Validator(_essentials(schema))
 
     def faults(self, body: Json) -> Iterator[Fault]:
@@ -32,9 +35,55 @@ class Shape:
                 yield from (Fault(*violation) for violation in describe(error))
 
 
+class Field:
+    """One place in a schema. It asks jsonschema about the value there, not about those within.
+
+    That lets it remember verdicts. Left to descend by itself, jsonschema builds a validator for
+    each value that it meets, so it does that only to word what a field has not accepted.
+    """
+
+    def __init__(self, schema: Json) -> None:
+        self.schema = schema
+        self.is_read = not schema.get("readOnly")
+        inner = schema.get("properties", {}) if self.is_read else {}
+        self.fields = {name: Field(each) for name, each in inner.items()}
+        self.others, self.items = (
+            Field(schema[keyword]) if isinstance(schema.get(keyword), dict) else None
+            for keyword in ("additionalProperties", "items")
+        )
+        self._required = frozenset(schema.get("required", ()))
+        self._check = _check_of(json.dumps(_own_rules(schema)))
+        is_text = self.is_read and "string" in schema["type"] and "contentEncoding" not in schema
+        self.accepted_text = self._check.accepted_text if is_text else None
+
+    def accepts(self, value: Any) -> bool:
+        if isinstance(value, dict):
+            return self._check.accepts_names(self._required.intersection(value))
+        return self._check.accepts(value)
+
+
+class _Check:
+    def __init__(self, rules: Json) -> None:
+        self.accepts: Callable[[Any], bool] = _Validator(rules).is_valid
+        # Of a mapping, the checked keywords ask only which of the required names it has.
+        self.accepts_names = cache(lambda names: self.accepts(dict.fromkeys(names)))
+        # Empty if it is refused. Equal texts become one object, which saves memory too.
+        self.accepted_text = lru_cache(256)(lambda text: text if self.accepts(text) else "")
+
+
+@cache
+def _check_of(rules: str) -> _Check:
+    """Fields with equal rules, such as all names, share their verdicts."""
+    return _Check(json.loads(rules))
+
+
+def _own_rules(schema: Json) -> Json:
+    return {keyword: value for keyword, value in schema.items() if keyword in _CHECKED}
+
+
 def _essentials(schema: Json) -> Json:
     """jsonschema spends time on every keyword, even on a description."""
-    result = {keyword: value for keyword, value in schema.items() if keyword in _CHECKED}
+    result = _own_rules(schema)
     if fields := schema.get("properties"):
         result["properties"] = {
             name: _essentials(field)

@@ -11,16 +11,11 @@ from typing import Any, Final
 import yaml
 
 from agent.core.read.composer import Composer, nested_too_deeply
-from agent.core.read.nodes import JSON_LITERAL, PLAIN, QUOTED, Document, Node, UnreadableError
+from agent.core.read.nodes import JSON_LITERAL, Document, UnreadableError
 from agent.core.read.text import decode, line_at
 
 OR_IGNORE: Final = "or list the file in .brokersyncignore if it declares nothing"
 
-_STYLES: Final = {
-    "!": QUOTED,
-    **{f"tag:yaml.org,2002:{name}": QUOTED for name in ("str", "timestamp", "map", "seq")},
-    **{f"tag:yaml.org,2002:{name}": PLAIN for name in ("int", "float", "bool", "null", "merge")},
-}
 _USUAL_CAUSES: Final = {
     "{{": "render the template first",
     "```": "remove the Markdown fence",
@@ -88,41 +83,50 @@ def _check_json(text: str) -> None:
 
 def _json_documents(text: str) -> Iterator[Document]:
     composer = Composer()
-    line, depth = 1, 0
+    return composer.documents(_json_events(text, composer))
+
+
+def _json_events(text: str, composer: Composer) -> Iterator[yaml.Event]:
+    mark, depth = _mark(0), 0
     for match in _JSON_TOKEN.finditer(text):
         token = match[0]
         if token == "\n":
-            line += 1
+            mark = _mark(mark.line + 1)
             continue
         if token in ("{", "["):
             depth += 1
-            composer.begin(Node({} if token == "{" else [], line))
+            start = yaml.MappingStartEvent if token == "{" else yaml.SequenceStartEvent
+            yield start(None, None, True, mark)
         elif token in ("}", "]"):
             depth -= 1
-            composer.end()
+            yield yaml.MappingEndEvent() if token == "}" else yaml.SequenceEndEvent()
         elif token[0] != '"':
-            composer.scalar(token, line, JSON_LITERAL)
+            yield yaml.ScalarEvent(None, JSON_LITERAL, (False, False), token, mark)
         else:
             string = json.loads(token) if "\\" in token else token[1:-1]
             if not string.isascii() and _SURROGATE.search(string):
-                composer.flaw(line, "a string holds half of a surrogate pair", "complete the pair")
-            composer.scalar(string, line, QUOTED)
+                message = "a string holds half of a surrogate pair"
+                composer.flaw(mark.line + 1, message, "complete the pair")
+            yield yaml.ScalarEvent(None, None, (False, True), string, mark, style='"')
         if depth == 0:
-            yield composer.finish_document()
+            yield yaml.DocumentEndEvent()
+
+
+def _mark(line: int) -> yaml.Mark:
+    """Lines are counted from 0 here."""
+    return yaml.Mark("", 0, line, 0, None, 0)
 
 
 def _yaml_documents(text: str) -> Iterator[Document]:
     composer = Composer()
-    if found := _OLD_LINE_BREAK.search(text):
+    if not text.isascii() and (found := _OLD_LINE_BREAK.search(text)):
         code = f"{ord(found[0]):04X}"
         message = f"YAML versions disagree on whether U+{code} ends a line"
         advice = f"remove it, or write \\u{code} within double quotes"
         composer.flaw(line_at(text, found.start()), message, advice)
     try:
         # Events, because PyYAML's own composer overflows the stack on deep nesting.
-        for event in iter(yaml.CBaseLoader(text).get_event, None):
-            if _feed(composer, event):
-                yield composer.finish_document()
+        yield from composer.documents(iter(yaml.CBaseLoader(text).get_event, None))
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text) from error
     except yaml.reader.ReaderError as error:
@@ -131,23 +135,6 @@ def _yaml_documents(text: str) -> Iterator[Document]:
         raise UnreadableError(line, message, f"remove it, {OR_IGNORE}") from error
     except UnicodeDecodeError as error:
         raise UnreadableError(1, "invalid YAML: a tag is not UTF-8", "remove the tag") from error
-
-
-def _feed(composer: Composer, event: Any) -> bool:
-    """Returns whether the event ends a document."""
-    kind = type(event)
-    if kind is yaml.ScalarEvent:
-        style = _STYLES.get(event.tag, event.tag) or (QUOTED if event.style else PLAIN)
-        composer.scalar(event.value, event.start_mark.line + 1, style, event.anchor)
-    elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-        composer.end()
-    elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-        style = _STYLES.get(event.tag, event.tag) or QUOTED
-        node = Node({} if kind is yaml.MappingStartEvent else [], event.start_mark.line + 1, style)
-        composer.begin(node, event.anchor)
-    elif kind is yaml.AliasEvent:
-        composer.alias(event.anchor, event.start_mark.line + 1)
-    return kind is yaml.DocumentEndEvent
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> UnreadableError:

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from agent.core.read.findings import Fault
-from agent.core.read.nodes import JSON_LITERAL, PLAIN, QUOTED, Node
+from agent.core.read.nodes import JSON_LITERAL, NULLS, PLAIN, QUOTED, Node
 from agent.core.read.scalars import OLD_BOOLEANS, meaning_of
+from agent.core.read.shape import Field
 from agent.core.text.wording import choose_from, closest, did_you_mean, quoted
 from agent.model import names
 from agent.model.declarations import FieldPath, field_name
 from agent.model.objects import Json
 
 _MOST_ADVISED: Final = 100  # Looking for a likely name is slow.
+_UNTAGGED: Final = frozenset({QUOTED, PLAIN, JSON_LITERAL})
+_LONGEST_REMEMBERED: Final = 256
 
 
 def as_written(node: Node, path: FieldPath, faults: list[Fault]) -> Any:
@@ -35,21 +38,27 @@ def as_written(node: Node, path: FieldPath, faults: list[Fault]) -> Any:
 class Values:
     """Reads one declaration, leaving out what is unset, unknown or the server's to write."""
 
-    def __init__(self, root: Node, schema: Json) -> None:
+    def __init__(self, root: Node, field: Field) -> None:
         self.faults: list[Fault] = []
-        self._schema = schema
-        self.body: Json = self._read(root, schema, ())
+        self.are_accepted = True  # Each by its field, so that the schema has nothing to add.
+        self._schema = field.schema
+        self.body: Json = self._kept(self._read(root, field, ()), field)
 
-    def _read(self, node: Node, schema: Json, path: FieldPath) -> Any:
-        value, wanted = node.value, schema["type"]
+    def _kept(self, value: Any, field: Field) -> Any:
+        self.are_accepted = self.are_accepted and field.accepts(value)
+        return value
+
+    def _read(self, node: Node, field: Field, path: FieldPath) -> Any:
+        value, schema = node.value, field.schema
+        wanted = schema["type"]
         if isinstance(value, dict):
             if wanted == "object" and schema.get("additionalProperties") is not True:
                 _check_tag(node, path, self.faults)
-                return self._mapping(value, schema, path)
+                return self._mapping(value, field, path)
         elif isinstance(value, list):
-            if wanted == "array":
-                items = schema["items"]
-                return [self._read(item, items, (*path, at)) for at, item in enumerate(value)]
+            if items := field.items:
+                read = (self._read(item, items, (*path, at)) for at, item in enumerate(value))
+                return [self._kept(item, items) for item in read]
         elif node.is_null:
             return None
         elif "string" in wanted:
@@ -59,20 +68,22 @@ class Values:
             return OLD_BOOLEANS[value]
         return as_written(node, path, self.faults)
 
-    def _mapping(self, fields: dict[str, Node], schema: Json, path: FieldPath) -> Json:
-        known = schema.get("properties", {})
+    def _mapping(self, nodes: dict[str, Node], outer: Field, path: FieldPath) -> Json:
+        known = outer.fields
         result = {}
-        for key, node in fields.items():
-            inner = known.get(key) or schema.get("additionalProperties")
-            if not inner:
-                advice = self._advice(key, schema, path)
+        for key, node in nodes.items():
+            field = known.get(key) or outer.others
+            if not field:
+                advice = self._advice(key, outer.schema, path)
                 self.faults.append(Fault((*path, key), f"unknown field {quoted(key)}", advice))
-            elif not inner.get("readOnly"):
-                value = self._read(node, inner, (*path, key))
+            elif field.accepted_text and (text := field.accepted_text(_ordinary_text(node))):
+                result[key] = text
+            elif field.is_read:
+                value = self._read(node, field, (*path, key))
                 if not known and value is None and key.startswith(names.PREFIX):
                     value = ""  # A policy that was left blank is a mistake, not the default.
-                if _is_set(value, inner) if known else value is not None:
-                    result[key] = value
+                if value or (_is_set(value, field.schema) if known else value is not None):
+                    result[key] = self._kept(value, field)
         return result
 
     def _advice(self, key: str, schema: Json, path: FieldPath) -> str:
@@ -93,17 +104,25 @@ class Values:
         return choose_from(key, siblings)
 
 
-def _is_set(value: Any, schema: Json) -> bool:
+def _ordinary_text(node: Node) -> str:
+    """Empty unless it is short, and can stand in a declaration just as it was written."""
+    text = node.value
+    if isinstance(text, str) and len(text) <= _LONGEST_REMEMBERED and text not in NULLS:
+        return text if node.style in _UNTAGGED else ""
+    return ""
+
+
+def _is_set(empty: Any, schema: Json) -> bool:
     """Exports spell out fields that are not set as "", 0, false or {}."""
     if schema.get("x-empty-counts"):
-        return value is not None
-    if isinstance(value, int | float):
-        return bool(value) or schema["type"] not in ("integer", "boolean")
-    return bool(value) or (value == "" and "null" in schema["type"])
+        return empty is not None
+    if isinstance(empty, int | float):
+        return schema["type"] not in ("integer", "boolean")
+    return empty == "" and "null" in schema["type"]
 
 
 def _check_tag(node: Node, path: FieldPath, faults: list[Fault]) -> None:
-    if node.style not in (QUOTED, PLAIN, JSON_LITERAL):
+    if node.style not in _UNTAGGED:
         tag = node.style.replace("tag:yaml.org,2002:", "!!")
         advice = "remove it, or quote text that starts with !"
         faults.append(Fault(path, f"the YAML tag {quoted(tag)} has no meaning here", advice))

@@ -6,6 +6,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent.core.read.shape import Shape
+from agent.core.read.syntax import parse
+from agent.core.read.values import Values
+from agent.files.shipped import schema_of
+from agent.model.kinds import DECLARABLE_KINDS
 from tests.support.trees import BINDING, BROKER, DB, ORDERS, bodies, errors, read, with_parameter
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -78,6 +83,31 @@ def test_no_single_slip_makes_an_instance_vanish():
         for text in slips:
             reading = read(text)
             assert ORDERS in {*reading.valid, *reading.frozen} or not reading.complete, text
+
+
+def test_remembered_verdicts_agree_with_jsonschema_on_the_whole_body():
+    """One text goes through every field, so that a verdict kept for the wrong one would show."""
+
+    def variants(value):
+        yield from ("Ab_", "a" * 64, "a" * 300, "", None, -1, 1, True, {}, [])
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield {name: each for name, each in value.items() if name != key}
+                yield from ({**value, key: variant} for variant in variants(inner))
+        elif isinstance(value, list):
+            yield from ([variant] for inner in value for variant in variants(inner))
+
+    shapes = {kind.name: Shape(schema_of(kind)) for kind in DECLARABLE_KINDS}
+    verdicts = set()
+    for body in FULL:
+        shape = shapes[body["kind"]]
+        for field in ("metadata", "spec"):
+            for variant in variants(body[field]):
+                [document] = parse(json.dumps({**body, field: variant}).encode(), "db.json")
+                values = Values(document.root, shape.root)
+                assert values.are_accepted == (not list(shape.faults(values.body))), variant
+                verdicts.add(values.are_accepted)
+    assert verdicts == {True, False}
 
 
 def test_a_value_of_the_wrong_type_anywhere_is_an_error_and_not_a_crash():
