@@ -20,7 +20,7 @@ from agent.notify.guard import Guard
 _MOST_MEMORY: Final = 256 * 2**20  # Apprise reads a reply whole, however long it is.
 
 
-def main() -> int:
+def main() -> None:
     order = json.load(sys.stdin)
     signal.alarm(order["seconds"])  # In case the agent is killed first.
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
@@ -29,8 +29,8 @@ def main() -> int:
         os.environ.setdefault("REQUESTS_CA_BUNDLE", authorities)
     with redirect_stdout(sys.stderr):
         failure = _send(order)
-    print(failure, end="")
-    return 1 if failure else 0
+    print(failure, end="", flush=True)
+    os._exit(1 if failure else 0)  # Until this process ends, the agent cannot record the message.
 
 
 def _send(order: Json) -> str:
@@ -64,4 +64,4 @@ def _watch_http(guard: Guard) -> list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

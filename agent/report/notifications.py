@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Final, NamedTuple
 
 from agent.core.cluster import indexes
@@ -13,6 +14,7 @@ from agent.core.text.wording import some
 from agent.model import kinds
 from agent.model.notices import Message, News, Notice, Tone, Topic
 from agent.model.objects import Key
+from agent.model.times import format_time
 from agent.report.plain import plain
 
 
@@ -56,13 +58,17 @@ _ACTIVE: Final = re.compile(
 )
 
 
-def message_for(all_news: list[News], source: Key, cluster: str, view: View) -> Message:
+def message_for(
+    all_news: list[News], source: Key, cluster: str, view: View, may_repeat: datetime | None = None
+) -> Message:
     headlines = [line for news in all_news for line in _headlines(news)]
     begun = [news for news in all_news if news.begun]
     if len(headlines) == 1 and begun and len(begun[0].begun) == 1:
         headlines = [f"{begun[0].begun[0].subject} {_WORDS[begun[0].topic].begun}"]
     paragraphs = [lines for news in begun for lines in _begun(news)]
     paragraphs += [[_ended(news, view)] for news in all_news if news.ended or news.more_ended]
+    if may_repeat:
+        paragraphs.append([f"This may repeat an unconfirmed message of {format_time(may_repeat)}."])
     paragraphs.append([f"Source {source.path} in cluster {cluster}"])
     tones = {_WORDS[news.topic].tone for news in begun}
     return Message(

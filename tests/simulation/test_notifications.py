@@ -21,6 +21,7 @@ class Notifying(Simulation):
     def __init__(self):
         super().__init__(notifications={"secretRef": {"name": "notify"}})
         self.inboxes, self.failing, self.hanging = {CHAT: [], MAIL: []}, set(), set()
+        self.unconfirming = set()
         self.set_urls(CHAT)
 
     def set_urls(self, *urls):
@@ -51,6 +52,8 @@ class Notifying(Simulation):
         if url in self.failing:
             raise TransientError("it answers HTTP 500")
         self.inboxes[url].append(message)
+        if url in self.unconfirming:
+            await asyncio.Future()
 
     async def _run_agent(self):
         async def notify():
@@ -112,6 +115,34 @@ def test_a_hold_names_its_author_and_its_command(sim):
     assert f"Commit {sim.repo.resolve('main')[:7]} by " in message.body
     approve(sim)
     assert sim.titles() == ["1 no longer waiting"]
+
+
+def test_a_message_that_a_crash_left_unrecorded_comes_again_and_says_so(sim):
+    given(sim, *many(6))
+    sim.unconfirming.add(CHAT)
+    push(sim, remove=[f"db{number}" for number in range(6)])
+    [first] = sim.heard()
+    sim.unconfirming.clear()
+    sim.restart()
+    [second] = sim.heard()
+    assert second.title == first.title
+    assert "may repeat" in second.body and "may repeat" not in first.body
+    approve(sim)
+    [recovery] = sim.heard()
+    assert "may repeat" not in recovery.body
+
+
+def test_an_agent_that_cannot_record_a_message_leaves_it_to_the_next(sim):
+    async def refuse(_):
+        raise TransientError("The cluster cannot answer now")
+
+    sim.repo.commit(instance("orders", "no-such-plan"))
+    sim.run_until(lambda: sim.stored_source["status"]["problems"])
+    sim.runtime.cache.write_status = refuse
+    assert sim.heard() == []
+    sim.restart()
+    [message] = sim.heard()
+    assert "may repeat" not in message.body
 
 
 def test_an_instance_that_moves_out_of_the_bin_is_not_called_deleted(sim):

@@ -13,6 +13,7 @@ from agent.model.objects import Json, status_of
 from agent.model.times import format_time, parse_time
 
 _FIELD: Final = "notifications"
+_ATTEMPT: Final = "attempt"
 _MOST_NAMED: Final = 20
 _FLAP_WINDOW: Final = timedelta(minutes=30)
 _REST_GAP: Final = timedelta(minutes=15)  # Between messages about the counted ones alone.
@@ -104,6 +105,18 @@ def problems_of(source: Json) -> list[str]:
 def with_record(source: Json, receiver: str, record: Json) -> Json:
     records = _stored(source).get("receivers", {}) | {receiver: record}
     return _with(source, receivers=_stated(**records))
+
+
+def with_attempt(source: Json, receiver: str, told: Json, now: datetime) -> Json:
+    """Notes that a message is about to go out, unless the receiver has heard more than `told`."""
+    if record_of(source, receiver) != told:
+        return source
+    return with_record(source, receiver, told | {_ATTEMPT: format_time(now, "microseconds")})
+
+
+def unconfirmed_attempt(record: Json) -> datetime | None:
+    """When a message went out that may or may not have arrived."""
+    return parse_time(record[_ATTEMPT]) if _ATTEMPT in record else None
 
 
 def with_only(source: Json, receivers: Iterable[str]) -> Json:

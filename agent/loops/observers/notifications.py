@@ -1,8 +1,8 @@
 """Tells each source's receivers what needs a person. It follows the cluster, and delays nothing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Final, TypeAlias
@@ -15,6 +15,8 @@ from agent.core.notifications.news import (
     news_for,
     problems_of,
     record_of,
+    unconfirmed_attempt,
+    with_attempt,
     with_only,
     with_problems,
     with_record,
@@ -29,7 +31,7 @@ from agent.loops.runtime import Runtime
 from agent.loops.source.change_sets import source_secret
 from agent.model import kinds
 from agent.model.errors import BrokersyncError, StaleError, TransientError
-from agent.model.notices import Message
+from agent.model.notices import Message, News
 from agent.model.objects import Json, Key, key_of, uid_of, version_of
 from agent.model.sources import Source
 from agent.notify.delivery import deliver
@@ -156,20 +158,14 @@ class Notifications:
         told = record_of(stored, outbox.receiver.id)
         news, record = news_for(told, situation, self._runtime.now())
         if record != told:
-            cluster = self._runtime.installation.cluster_id
-            message = message_for(news, key_of(stored), cluster, self._store) if news else None
             outbox.sending_since = self._runtime.now()
-            self._tasks.create_task(self._tell(stored, outbox, message, record))
+            self._tasks.create_task(self._tell(stored, outbox, news, record))
 
-    async def _tell(
-        self, stored: Json, outbox: Outbox, message: Message | None, record: Json
-    ) -> None:
+    async def _tell(self, stored: Json, outbox: Outbox, news: list[News], record: Json) -> None:
         runtime = self._runtime
         try:
-            if message:
-                await self._deliver(outbox.receiver, message)
-                outbox.failure, outbox.failures = "", 0
-            await self._record(stored, outbox.receiver, record)
+            if not news or await self._deliver(stored, outbox, news):
+                await self._record(stored, outbox.receiver, record)
         except Exception as error:  # Even a bug must stop only this receiver's messages.
             if isinstance(error, BrokersyncError):
                 outbox.failure = str(error)
@@ -182,14 +178,30 @@ class Notifications:
         outbox.sending_since = None
         self._queue.add(key_of(stored))
 
-    async def _deliver(self, receiver: Receiver, message: Message) -> None:
+    async def _deliver(self, stored: Json, outbox: Outbox, news: list[News]) -> bool:
+        """Status is written first. So nothing is sent by an agent that could not record it, and
+        one that takes over after a crash can say that it may be repeating a message.
+        """
+        runtime, receiver = self._runtime, outbox.receiver
+        told, cluster = record_of(stored, receiver.id), runtime.installation.cluster_id
+        message = message_for(news, key_of(stored), cluster, self._store, unconfirmed_attempt(told))
+        async with self._place_to_start():
+            note = partial(with_attempt, receiver=receiver.id, told=told, now=runtime.now())
+            if not (runtime.is_leader() and await self._edit(stored, note)):
+                return False
+            await self._send(receiver.url, message, receiver.hosts)
+        outbox.failure, outbox.failures = "", 0
+        return True
+
+    @asynccontextmanager
+    async def _place_to_start(self) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
         await self._starts.acquire()
         place = loop.create_future()
         place.add_done_callback(lambda _: self._starts.release())
         loop.call_later(_START_SECONDS, place.cancel)
         try:
-            await self._send(receiver.url, message, receiver.hosts)
+            yield
         finally:
             place.cancel()
 
@@ -197,7 +209,8 @@ class Notifications:
         """It does not give up, since the receiver would then hear the same again."""
         while True:
             try:
-                return await self._edit(stored, lambda each: with_record(each, receiver.id, record))
+                await self._edit(stored, lambda each: with_record(each, receiver.id, record))
+                return
             except BrokersyncError as error:
                 self._runtime.observer.failed(key_of(stored), error)
                 await asyncio.sleep(_SHORTEST_RETRY.total_seconds())
@@ -208,12 +221,14 @@ class Notifications:
                 self._runtime.observer.failed(key_of(stored), TransientError(problem))
         await self._edit(stored, lambda each: with_problems(each, problems))
 
-    async def _edit(self, stored: Json, edit: Callable[[Json], Json]) -> None:
+    async def _edit(self, stored: Json, edit: Callable[[Json], Json]) -> bool:
+        """Returns whether it has changed anything."""
         while (latest := self._store.get(key_of(stored))) and uid_of(latest) == uid_of(stored):
             with suppress(StaleError):
                 if (edited := edit(latest)) is not latest:
                     await self._runtime.cache.write_status(edited)
-                return
+                return edited is not latest
+        return False
 
 
 def _blank(source: Json) -> Json:

@@ -4,7 +4,13 @@ from datetime import UTC, datetime, timedelta
 from agent.core.cluster.conditions import condition_fields
 from agent.core.cluster.store import Store
 from agent.core.ledger.positions import with_fault
-from agent.core.notifications.news import news_for
+from agent.core.notifications.news import (
+    news_for,
+    record_of,
+    unconfirmed_attempt,
+    with_attempt,
+    with_record,
+)
 from agent.core.notifications.notices import Situation, situation_of
 from agent.core.source.status import unreadable
 from agent.model.ledger import Fault, FaultReason
@@ -91,3 +97,10 @@ def test_a_fault_of_the_ledger_is_told_beside_one_of_the_repository():
         ("the sync", "No such ref"),
         ("the ledger", "The push was refused"),
     ]
+
+
+def test_no_attempt_begins_once_another_agent_has_told_more():
+    told, now = {"hold": {"named": {"hold 1": {}}}}, datetime(2030, 1, 1, tzinfo=UTC)
+    source = with_record({}, "chat", told)
+    assert with_attempt(source, "chat", {}, now) is source
+    assert unconfirmed_attempt(record_of(with_attempt(source, "chat", told, now), "chat")) == now
