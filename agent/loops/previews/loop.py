@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Final
 
@@ -68,20 +68,25 @@ class Previews:
         request = min(requests, key=tries.__getitem__)  # One that fails holds up no other.
         tries[request] += 1
         try:
-            try:
+            with self._retrying_or_logging(key, request):
                 await self._answer(stored, request)
-            except Exception as error:  # Even a bug must stop only this preview.
-                if self._will_retry(key, request, error):
-                    raise
-                self._runtime.observer.failed(key, error)
             await self._forget(key, request)
         except Exception as error:
             self._runtime.observer.failed(key, error)
             gap = retry_gap(self._runtime.settings, tries[request], self._runtime.rng.random())
             self._queue.add_after(key, gap.total_seconds())
 
-    def _will_retry(self, key: Key, request: Request, error: Exception) -> bool:
-        return isinstance(error, TransientError) and self._tries[key][request] < _MOST_TRIES
+    @contextmanager
+    def _retrying_or_logging(self, key: Key, request: Request) -> Iterator[None]:
+        """Lets through only a failure that deserves another try."""
+        try:
+            yield
+        except Exception as error:  # Even a bug must stop only this preview.
+            if not self._is_wanted(key, request):
+                return
+            if isinstance(error, TransientError) and self._tries[key][request] < _MOST_TRIES:
+                raise
+            self._runtime.observer.failed(key, error)
 
     async def _answer(self, stored: Json, request: Request) -> None:
         source = source_from(stored, self._runtime.settings)
@@ -97,8 +102,8 @@ class Previews:
             preview = no_concern("This is no longer for the branch that the source follows.")
         if not self._is_wanted(source.key, request):
             return
-        marker = marker_of(source.key, self._runtime.installation.cluster_id)
-        text = comment_text(preview, pull, spec.context)
+        origin = (source.key, self._runtime.installation.cluster_id)
+        marker, text = marker_of(*origin), comment_text(preview, pull, spec.context, *origin)
         try:
             await keep_comment(forge, pull.number, marker, text, create=preview.is_news)
         except PermanentError as error:  # The token may still be good for the status.
@@ -113,19 +118,13 @@ class Previews:
         self, stored: Json, source: Source, pull: PullRequest, request: Request
     ) -> Preview:
         key, url = source.key, self._url_for(source.key, source.repository)
-        try:
-            async with self._slots:
-                with closing(PreviewRun(self._runtime, stored, source, url, pull)) as run:
-                    self._running[key] = request, run
-                    return await run.make()
-        except Exception as error:
-            if self._is_wanted(key, request):
-                if self._will_retry(key, request, error):
-                    raise
-                self._runtime.observer.failed(key, error)
-            return refusal(_FAILED)  # Or the comment would go on showing an older commit.
-        finally:
-            self._running.pop(key, None)
+        async with self._slots:
+            with self._retrying_or_logging(key, request), ExitStack() as stack:
+                run = PreviewRun(self._runtime, stored, source, url, pull)
+                self._running[key] = request, stack.enter_context(closing(run))
+                stack.callback(self._running.pop, key)
+                return await run.make()
+        return refusal(_FAILED)  # Or the comment would go on showing an older commit.
 
     async def _forget(self, key: Key, request: Request) -> None:
         while self._is_wanted(key, request) and (stored := self._store.get(key)):

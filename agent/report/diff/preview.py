@@ -47,9 +47,19 @@ def marker_of(source: Key, cluster_id: str) -> str:
     return f"<!-- brokersync preview {digest([cluster_id, source.path], 16)} -->"
 
 
-def comment_text(preview: Preview, pull: PullRequest, context: str) -> str:
-    name, commit = (plain(each).replace("`", "'") for each in (context[:255], pull.head[:12]))
-    return f"## Preview of `{commit}` for `{name}`\n\n{preview.markdown}"
+def comment_text(
+    preview: Preview, pull: PullRequest, context: str, source: Key, cluster_id: str
+) -> str:
+    """A fork is told nothing of the cluster."""
+    heading = f"## Preview of {_code(pull.head[:12])} for {_code(context)}"
+    origin = (
+        "" if pull.is_fork else f"\nSource {_code(source.path)} in cluster {_code(cluster_id)}\n"
+    )
+    return f"{heading}\n{origin}\n{preview.markdown}"
+
+
+def _code(text: str) -> str:
+    return "`{}`".format(plain(text[:255]).replace("`", "'"))
 
 
 def _fitted(markdown: str) -> str:

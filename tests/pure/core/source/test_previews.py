@@ -88,16 +88,28 @@ def test_text_from_a_pull_request_is_no_mention_and_no_quick_action():
     text = "a\n/close\r/merge @all"
     errors = ChangeSet(SOURCE, problems=(Problem(Severity.ERROR, text, 1, text),))
     for preview in (preview_of(errors, PULL), refusal(text)):
-        lines = comment_text(preview, PULL, f"`{text}").splitlines()
+        lines = comment_text(preview, PULL, f"`{text}", SOURCE, f"`{text}").splitlines()
         assert not [line for line in lines if line.startswith("/")]
         prose = ("".join(line.split("`")[::2]) for line in lines if not line.startswith("    "))
         assert "@" not in "".join(prose)
 
 
+def test_a_comment_names_its_source_and_cluster_except_to_a_fork():
+    def comment(pull):
+        return comment_text(refusal("No"), pull, "context", SOURCE, "production")
+
+    assert f"Source `{SOURCE.path}` in cluster `production`" in comment(
+        replace(PULL, is_fork=False)
+    )
+    assert "production" not in comment(replace(PULL, is_fork=True))
+
+
 def test_a_comment_fits_even_if_its_destructive_lines_do_not():
     keys = (Key("ServiceInstance", "shop", f"db-{number}") for number in range(2000))
     changes = tuple(Change(key, Action.DELETE, (Verb.DEPROVISION,)) for key in keys)
-    text = comment_text(preview_of(ChangeSet(SOURCE, changes=changes), PULL), PULL, "context")
+    text = comment_text(
+        preview_of(ChangeSet(SOURCE, changes=changes), PULL), PULL, "context", SOURCE, "id"
+    )
     assert len(text.encode()) < 65_000
     assert "This deprovisions 2" in text
     assert "More is destroyed than fits" in text
