@@ -37,14 +37,9 @@ def excerpt_json(view: View, namespace: str, agent_namespace: str) -> Json:
         del objects[kinds.POLICY]
     sources = overview_json(view, namespace, agent_namespace)["sources"]
     return {
-        "sources": [_source(each) for each in sources if each["namespace"] != namespace],
+        "sources": [each for each in sources if each["namespace"] != namespace],
         "objects": {kind.name: cut for kind, cut in objects.items()},
     }
-
-
-def _source(share: Json) -> Json:
-    ask = "Only the administrator can approve hold {id}. {message}"
-    return share | {"holds": [each | {"message": ask.format(**each)} for each in share["holds"]]}
 
 
 def _record(record: Json, namespace: str) -> Json:

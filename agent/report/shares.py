@@ -46,7 +46,7 @@ def _source(source: Json, namespace: str) -> Json:
         for each in source["problems"]
         if each.get("namespace") == namespace or (is_own and not each.get("namespace"))
     ]
-    holds = [part for each in source["holds"] if (part := _hold(each, namespace))]
+    holds = [part for each in source["holds"] if (part := _hold(each, namespace, is_own))]
     share = _confined(source, namespace) | {"problems": problems, "holds": holds}
     if source["ledger"] and not is_own:
         share["ledger"] = source["ledger"] | {"message": ""}
@@ -61,16 +61,17 @@ def _source(source: Json, namespace: str) -> Json:
     return share | {"message": f"{source['reason']}, with {here}. {whole}"}
 
 
-def _hold(hold: Json, namespace: str) -> Json | None:
+def _hold(hold: Json, namespace: str, is_own: bool) -> Json | None:
     """Its ID approves all of it, so a part is shown without the command."""
     lists = ("leaving", "arriving", "consumers")
     own = {n: hold[n] and [key for key in hold[n] if key["namespace"] == namespace] for n in lists}
     if not (own["leaving"] or own["arriving"]):
         return None
     if hold | own == hold:
-        return _confined(hold, namespace)
+        whose = "" if is_own else " Only the administrator can approve it, so ask them."
+        return _confined(hold | {"message": hold["message"] + whose}, namespace)
     message = (
-        "It covers other namespaces too. If it is meant, ask the administrator to approve it; "
-        "if not, declare these in Git again."
+        f"Hold {hold['id']} covers other namespaces too. "
+        "If it is meant, ask the administrator to approve it; if not, declare these in Git again."
     )
     return hold | own | {"message": message}

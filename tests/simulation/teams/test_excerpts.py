@@ -41,7 +41,7 @@ def test_a_hold_is_explained_with_its_own_age_and_whom_to_ask(sim):
     for name in ("orders", "orders-db"):
         text = explained(sim, name)
         assert "the approval of a hold (probable-rename)" in text and "(2m ago)" in text
-        assert f"Only the administrator can approve hold {hold.id}" in text
+        assert hold.id in text and "Only the administrator can approve it" in text
         assert "unseen" not in text
     assert "did you mean `small`?" in (text := explained(sim, "typo")) and "(1h2m ago)" in text
 
