@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent.cli.flags import ClusterFlags, Output, flag, grouped
+from agent.core.cluster import indexes
 from agent.core.cluster.store import Store
 from agent.core.text.wording import choose_from, quoted
 from agent.model import kinds
 from agent.model.errors import PermanentError
 from agent.model.objects import key_of
+from agent.model.sight import Sight
+from agent.report.origin import origin_line, unseen_lines
 from agent.report.problems import inert
 
 if TYPE_CHECKING:
@@ -41,7 +44,8 @@ def marketplace(
 
     if starter and (schema or output == "json"):
         raise PermanentError("--starter prints YAML, so it excludes --schema and -o json.")
-    offerings = on_offer(_from_files(catalog) if catalog else _from_cluster(where))
+    store, sight = (_from_files(catalog), None) if catalog else _from_cluster(where, namespace)
+    offerings = on_offer(store)
     if namespace:
         offerings = [each for each in offerings if key_of(each.plan).namespace in ("", namespace)]
     offerings = _named(_named(offerings, "class", class_), "plan", plan)
@@ -53,6 +57,8 @@ def marketplace(
     elif output == "json":
         typer.echo(json.dumps(catalog_json(offerings), indent=2))
     else:
+        if sight:
+            typer.echo(inert(origin_line(sight, namespace)) + "\n")
         typer.echo(listing(offerings) or "No plans are on offer. Declare a broker, and sync.")
 
 
@@ -66,16 +72,17 @@ def _from_files(paths: list[Path]) -> Store:
     return store
 
 
-def _from_cluster(where: ClusterFlags) -> Store:
-    from agent.kube.cache import Cache
-    from agent.kube.cluster import Cluster
+def _from_cluster(where: ClusterFlags, home: str) -> tuple[Store, Sight]:
+    from agent.kube.sight import look
 
-    async def load(cluster: Cluster) -> Store:
-        cache = Cache(cluster.api)
-        await cache.fill((*kinds.CLASSES, *kinds.PLANS))
-        return cache.store
-
-    return where.run(load)
+    cache, sight = where.run(lambda cluster: look(cluster, (*kinds.CLASSES, *kinds.PLANS), home))
+    if sight.hidden_kinds and not cache.store.find(indexes.of_kind(kinds.PLAN)):
+        raise PermanentError(
+            "You may not read the cluster-wide plans. Ask for the role brokersync-catalog."
+        )
+    for line in unseen_lines(sight):
+        typer.echo(inert(line), err=True)
+    return cache.store, sight
 
 
 def _named(offerings: list["Offering"], noun: str, name: str) -> list["Offering"]:

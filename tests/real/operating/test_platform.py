@@ -71,7 +71,10 @@ def platform(private_cluster, new_broker, repo, tmp_path):
 def test_each_team_works_in_its_own_namespace_and_sees_no_other(platform):
     cluster, repo, agent = platform.cluster, platform.repo, platform.agent
     repo.write({"more.yaml": instance("more", "medium", service="valkey", namespace="billing")})
-    cost, diff = platform.run_as("billing", ("cost", "-o", "csv"), ("diff", repo.path))
+    cost, diff, offers = platform.run_as(
+        "billing", ("cost", "-o", "csv"), ("diff", repo.path), ("marketplace",)
+    )
+    assert offers.stdout.startswith("Cluster sandbox") and "large" in offers.stdout
     (repo.path / "more.yaml").unlink()
     [row] = csv.DictReader(cost.stdout.splitlines())
     assert (row["live"], row["retained"], row["budget"]) == ("40.00", "0.00", "100.00")
@@ -99,6 +102,8 @@ def test_each_team_works_in_its_own_namespace_and_sees_no_other(platform):
     diff, cost, alone = platform.run_as(
         "search", ("diff", repo.path, "-o", "json"), ("cost",), ("cost", "--agent-timeout=0")
     )
+    [offers] = platform.run_as("search", ("marketplace",))
+    assert offers.code == 2 and "brokersync-catalog" in offers.stderr
     assert "search 1 of 5 USD 5.00 0.00 0.00 5.00 100.00" in " ".join(cost.stdout.split())
     for words in ("No price is known for search/", "any ClusterServicePlan", "any ServicePolicy"):
         assert words in alone.stdout
