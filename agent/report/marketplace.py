@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
+from agent.core.authoring.new_objects import suggested_name, takes_bindings
 from agent.core.authoring.outlines import example_of, outline_of, required_in
 from agent.core.catalog.files import by_class
 from agent.core.catalog.offerings import Offering
 from agent.core.catalog.prices import cost_of
+from agent.core.lifecycle.instances import defaults_of
 from agent.core.lifecycle.parameters import merged
 from agent.core.schema.parameters import check_parameters
 from agent.core.text.wording import some
@@ -31,32 +33,35 @@ def listing(offerings: list[Offering]) -> str:
 
 def _class_lines(offerings: list[Offering]) -> Iterator[str]:
     first = offerings[0]
-    yield f"{first.class_name}  ({key_of(first.broker)})  {_description(spec_of(first.class_))}"
+    yield f"{first.class_name}  ({key_of(first.broker)})  {description_of(spec_of(first.class_))}"
     width = max(len(each.plan_name) for each in offerings)
     shown: dict[tuple[str, ...], str] = {}
     for each in offerings:
-        cost = cost_of(each.plan)
-        price = "no price published" if cost is None else cost_text(cost, signed=False) or "free"
-        yield f"  {each.plan_name:{width}}  {price}  {_description(spec_of(each.plan))}"
-        lines = tuple(_parameter_lines(each))
+        yield f"  {each.plan_name:{width}}  {price_of(each)}  {description_of(spec_of(each.plan))}"
+        lines = tuple(parameter_lines(each))
         if lines[1:] and (like := shown.setdefault(lines, each.plan_name)) != each.plan_name:
             lines = (f"the same parameters as {like}",)
         yield from (f"      {line}" for line in lines)
 
 
-def _parameter_lines(offering: Offering) -> Iterator[str]:
+def price_of(offering: Offering) -> str:
+    cost = cost_of(offering.plan)
+    return "no price published" if cost is None else cost_text(cost, signed=False) or "free"
+
+
+def parameter_lines(offering: Offering) -> Iterator[str]:
     at_creation = outline_of(offering.schema(Verb.PROVISION)).get("properties", {})
     for verb, label in ((Verb.PROVISION, ""), (Verb.UPDATE, "update: "), (Verb.BIND, "binding: ")):
         outline = outline_of(offering.schema(verb))
         for name, each in outline.get("properties", {}).items():
             if not (verb is Verb.UPDATE and name in at_creation):
-                facts = ", ".join(_facts(each, name in outline.get("required", ())))
-                yield f"{label}{name} ({facts or 'any value'})  {_description(each)}".rstrip()
+                facts = ", ".join(facts_about(each, name in outline.get("required", ())))
+                yield f"{label}{name} ({facts or 'any value'})  {description_of(each)}".rstrip()
     if not offering.bindable:
         yield "it cannot be bound"
 
 
-def _facts(outline: Json, required: bool) -> Iterator[str]:
+def facts_about(outline: Json, required: bool) -> Iterator[str]:
     if required:
         yield "required"
     if "enum" in outline:
@@ -68,7 +73,7 @@ def _facts(outline: Json, required: bool) -> Iterator[str]:
             yield f"{words} {_yaml(outline[keyword])}"
 
 
-def _description(described: Json) -> str:
+def description_of(described: Json) -> str:
     return " ".join(str(described.get("description") or described.get("title") or "").split())[:300]
 
 
@@ -78,8 +83,8 @@ class Starter:
     def __init__(self, offering: Offering, namespace: str) -> None:
         self._offering = offering
         self._namespace = key_of(offering.class_).namespace or namespace
-        self._name = re.sub("[^a-z0-9]+", "-", f"my-{offering.class_name}".lower())[:50].strip("-")
-        self._binds = offering.bindable and not spec_of(offering.class_).get("requires")
+        self._name = suggested_name(offering)
+        self._binds = takes_bindings(offering)
 
     @property
     def text(self) -> str:
@@ -119,7 +124,7 @@ class Starter:
             yield "  parameters:"
         for name in names:
             outline = properties.get(name, {})
-            if description := _description(outline):
+            if description := description_of(outline):
                 yield f"    # {description}"
             value = values.get(name, example_of(outline))
             yield f"    {'' if name in values else '# '}{_yaml(name)}: {_yaml(value)}"
@@ -130,11 +135,7 @@ class Starter:
         return {name: example_of(each) for name, each in required.items() if name not in given}
 
     def _defaults(self, verb: Verb) -> Json:
-        of_class, of_plan = (
-            spec_of(entry).get("defaultProvisionParameters") or {}
-            for entry in (self._offering.class_, self._offering.plan)
-        )
-        return merged(of_class, of_plan) if verb is Verb.PROVISION else {}
+        return defaults_of(self._offering) if verb is Verb.PROVISION else {}
 
 
 def _yaml(value: Any) -> str:
