@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent.cli.diff import _source
 from agent.core.cluster.store import Store
+from agent.loops.source.comparison import meant_source
 from agent.model.sight import ClusterName, Sight
 
 
@@ -22,5 +22,5 @@ from agent.model.sight import ClusterName, Sight
 def test_a_team_need_not_name_its_only_source(known, name, guess, meant, agent):
     places = (dict(zip(("namespace", "name"), each.split("/"), strict=True)) for each in known)
     view = Store({"kind": "GitSource", "metadata": each} for each in places)
-    key, home = _source(name, "given", view, Sight(ClusterName("", ""), "shop"), guess)
+    key, home = meant_source(name, "given", view, Sight(ClusterName("", ""), "shop"), guess)
     assert (key.path, home) == (meant, agent)
