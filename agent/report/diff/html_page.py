@@ -24,7 +24,7 @@ _COLUMNS = {kinds.INSTANCE.name: 1, kinds.BINDING.name: 2, kinds.SECRET.name: 3}
 def html_page(review: Review) -> str:
     template, style, script = (
         (files("agent.report.diff") / "page" / name).read_text("utf-8")
-        for name in ("page.html", "page.css", "page.js")
+        for name in ("report.html", "report.css", "report.js")
     )
     environment = Environment(
         autoescape=True,
