@@ -1,11 +1,14 @@
-"""A review as one HTML page that loads nothing. Only its graph and filters need scripts."""
+"""A review as HTML, for the console or as a page that loads nothing.
+
+Only its graph and its filters need scripts.
+"""
 
 import base64
 import hashlib
 from collections.abc import Iterator
 from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from agent.core.cluster.relations import secret_key
@@ -19,23 +22,37 @@ from agent.report.problems import explanation
 
 _TONES = {"+": "create", "-": "delete", "~": "update", ">": "other", "…": "other"}
 _COLUMNS = {kinds.INSTANCE.name: 1, kinds.BINDING.name: 2, kinds.SECRET.name: 3}
+_TEMPLATES = Environment(
+    loader=PackageLoader("agent.report.diff", "page"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: value if isinstance(value, Markup) else plain(str(value)),
+)
 
 
 def html_page(review: Review) -> str:
-    template, style, script = (
-        (files("agent.report.diff") / "page" / name).read_text("utf-8")
-        for name in ("report.html", "report.css", "report.js")
-    )
-    environment = Environment(
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else plain(str(value)),
-    )
-    changes = review.change_set.changes
-    return environment.from_string(template).render(
+    style, script = asset("page.css") + asset("report.css"), asset("report.js")
+    return _TEMPLATES.get_template("page.html").render(
         review=review,
+        report=html_report(review, level=1),
+        style=Markup(style),
+        script=Markup(script),
+        style_hash=_hash(style),
+        script_hash=_hash(script),
+    )
+
+
+def html_report(review: Review, *, level: int) -> Markup:
+    """For a page that has report.css and, if there are entries, report.js.
+
+    `level` is that of the headline.
+    """
+    changes = review.change_set.changes
+    text = _TEMPLATES.get_template("report.html").render(
+        review=review,
+        level=level,
         sections={section: review.section(section) for section in Section},
         titles=TITLES,
         tones=_TONES,
@@ -43,11 +60,12 @@ def html_page(review: Review) -> str:
         namespaces=sorted({change.key.namespace for change in changes} - {""}),
         actions=sorted({change.action for change in changes}),
         graph=_graph(review),
-        style=Markup(style),
-        script=Markup(script),
-        style_hash=_hash(style),
-        script_hash=_hash(script),
     )
+    return Markup(text)
+
+
+def asset(name: str) -> str:
+    return (files("agent.report.diff") / "page" / name).read_text("utf-8")
 
 
 def _hash(text: str) -> str:

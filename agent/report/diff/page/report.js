@@ -6,8 +6,8 @@ const [WIDTH, HEIGHT, COLUMN, ROW, TOP] = [214, 34, 261, 40, 22];
 const HEADINGS = ["Broker", "Instance", "Binding", "Secret"];
 
 const byId = (id) => document.getElementById(id);
-const articles = [...document.querySelectorAll("article")];
-const { nodes, links } = JSON.parse(byId("data").textContent);
+const articles = [...document.querySelectorAll(".report article")];
+const { nodes, links } = JSON.parse(byId("graph").dataset.graph);
 
 for (const node of nodes) Object.assign(node, { above: [], below: [], article: byId(node.key) });
 for (const [upper, lower] of links) {
