@@ -10,6 +10,7 @@ from contextlib import suppress
 from importlib.metadata import distribution, distributions
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 from packaging.requirements import Requirement
@@ -149,6 +150,36 @@ def test_the_demo_holds_and_getting_started_works_on_what_it_keeps(
 def lines_of(text):
     timeless = re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z", "TIME", text)
     return set(re.sub(r"\b[0-9a-f]{7}\b", "COMMIT", timeless).splitlines())
+
+
+def test_the_demo_of_the_console_follows_its_repository_until_ctrl_c(
+    brokersync, environ, scratch, tmp_path
+):
+    with Child([brokersync, "demo", "--ui"], tmp_path / "log", cwd=tmp_path, env=environ) as demo:
+        wait_for(demo, "/login?token=")
+        activate = re.search(r"\$ (\. .*)", demo.output)[1]
+
+        def shell(script):
+            return succeed("sh", "-ec", f"{activate}\n{script}", env=environ)
+
+        status = shell("brokersync status || true")
+        assert "would delete ServiceInstance search/suggestions" in status
+        assert re.search("billing/reminders .* failed", status)
+        assert "shop/carts" in status.partition("RECYCLE BIN")[2]
+
+        link = re.search(r"http://\S+/login\S+", demo.output)[0]
+        with httpx.Client(follow_redirects=True, trust_env=False, timeout=PATIENCE) as client:
+            root = str(client.get(link).url)
+            eventually(lambda: "shop/wishlists" in client.get(f"{root}diff?ref=wishlists").text)
+        wait_for(demo, "For another browser")
+
+        repository = re.search("Repository: (.*)", demo.output)[1]
+        shell(
+            f"git clone -q {repository} {tmp_path}/clone && cd {tmp_path}/clone\n"
+            "git push -q origin origin/wishlists:main\n"
+            f"kubectl -n shop wait --for=create secret/wishlists --timeout={PATIENCE}s"
+        )
+        assert interrupt(demo, scratch) == 0
 
 
 def test_ctrl_c_in_the_middle_leaves_nothing(brokersync, environ, scratch, tmp_path):

@@ -19,6 +19,9 @@ _INTERRUPTED: Final = 130
 def demo(
     context: typer.Context,
     keep: Annotated[bool, flag("Stay up afterwards, until Ctrl-C.")] = False,
+    ui: Annotated[
+        bool, flag("Skip the story, and serve the web console on three teams until Ctrl-C.", "--ui")
+    ] = False,
     kubeconfig: Annotated[
         Path | None,
         flag(
@@ -29,6 +32,7 @@ def demo(
 ) -> None:
     """Tell the whole story on a local cluster, with a real database, and check each step."""
     _check_installation()
+    from agent.cli.demo.scene import TEAMS, running_scene, serve_console
     from agent.cli.demo.stage import set_stage
     from agent.cli.demo.story import invite, tell
     from agent.sandbox.processes import SandboxError
@@ -42,6 +46,11 @@ def demo(
     told = False
     try:
         with set_stage(named) as stage:
+            if ui:
+                stage.refuse_used_cluster(*TEAMS)
+                with running_scene(stage) as agent:
+                    told = True
+                    serve_console(stage, agent)
             tell(stage)
             told = True
             if keep:

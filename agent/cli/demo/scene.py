@@ -3,25 +3,38 @@
 import json
 import shlex
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Final
+from typing import Final, NoReturn
 
 from agent.cli.demo.stage import AGENT_NAMESPACE, DemoStage
 from agent.files.shipped import examples_folder
 from agent.model import kinds
+from agent.model.errors import PermanentError
 from agent.sandbox.processes import Child
 
 TEAMS: Final = ("shop", "search", "billing")
 BRANCH: Final = "wishlists"
 _FILES: Final = Path(__file__).with_name("scene_files")
 _SOURCE: Final = f"-n {AGENT_NAMESPACE} gitsource/default"
+_INVITATION: Final = """
+A deletion is held, an instance is stalled, another is in the recycle bin, and the branch
+`{branch}` waits for a review. The agent syncs each commit or push to `main`.
+
+   Repository: {stage.repository}
+   Kubeconfig: {stage.kubeconfig}
+
+To work there with git, kubectl and brokersync, run this in another terminal:"""
 
 
 @contextmanager
 def running_scene(stage: DemoStage) -> Iterator[Child]:
     """Yields the agent, which goes on following the stage's repository."""
+    stage.console.print(
+        "Setting up three teams, with their databases and some trouble.", style="dim"
+    )
     _start_repository(stage)
     _set_up_cluster(stage)
     with stage.start("brokersync run --verify-interval 10s") as agent:
@@ -39,6 +52,26 @@ def running_scene(stage: DemoStage) -> Iterator[Child]:
         )
         _change_at_the_broker(stage)
         yield agent
+
+
+def serve_console(stage: DemoStage, agent: Child) -> NoReturn:
+    """It runs in the demo's shell, so that it leaves nothing in the user's own cache."""
+    with stage.start("brokersync ui --no-open") as console:
+        console.wait_until(lambda: "/login" in console.output)
+        for line in _INVITATION.format(stage=stage, branch=BRANCH).split("\n"):
+            stage.console.print(line, soft_wrap=True)
+        stage.prompt(f". {shlex.quote(str(stage.activator))}")
+        stage.console.print()
+        shown = 0
+        while True:
+            output = console.output  # It prints a new link whenever one has been used.
+            print(output[shown:], end="", flush=True)
+            shown = len(output)
+            for child in (agent, console):
+                if child.process.poll() is not None:
+                    last_words = " ".join(child.output.splitlines()[-3:])
+                    raise PermanentError(f"The demo failed, since a part has stopped: {last_words}")
+            time.sleep(0.2)
 
 
 def _start_repository(stage: DemoStage) -> None:
