@@ -20,7 +20,7 @@ from agent.console.access import (
     csrf_token,
     is_reading,
 )
-from agent.console.pages import overview
+from agent.console.pages import branches, declaring, marketplace, overview
 from agent.console.rendering import render
 from agent.console.views import Connect, Views
 from agent.console.visit import Route, Visit, version_of_pages
@@ -28,7 +28,7 @@ from agent.kube.api import UnauthorizedError
 from agent.model.errors import BrokersyncError, ForbiddenError, TransientError
 from agent.web.serving import serving
 
-_PAGES: Final = (overview,)
+_PAGES: Final = (overview, marketplace, declaring, branches)
 _LOADING_SECONDS: Final = 2  # After that, a page says that it is loading.
 _HEADERS: Final = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
+from agent.core.authoring.forms import Control, Field
 from agent.core.authoring.new_objects import suggested_name, takes_bindings
 from agent.core.authoring.outlines import example_of, outline_of, required_in
 from agent.core.catalog.files import by_class
@@ -55,22 +56,36 @@ def parameter_lines(offering: Offering) -> Iterator[str]:
         outline = outline_of(offering.schema(verb))
         for name, each in outline.get("properties", {}).items():
             if not (verb is Verb.UPDATE and name in at_creation):
-                facts = ", ".join(facts_about(each, name in outline.get("required", ())))
+                facts = ", ".join(_facts(each, name in outline.get("required", ())))
                 yield f"{label}{name} ({facts or 'any value'})  {description_of(each)}".rstrip()
     if not offering.bindable:
         yield "it cannot be bound"
 
 
-def facts_about(outline: Json, required: bool) -> Iterator[str]:
+def _facts(outline: Json, required: bool) -> Iterator[str]:
     if required:
         yield "required"
     if "enum" in outline:
-        yield f"one of {some([_yaml(choice) for choice in outline['enum']], 12)}"
+        yield f"one of {some([yaml_of(choice) for choice in outline['enum']], 12)}"
     elif type_ := outline.get("type"):
         yield type_ if isinstance(type_, str) else " or ".join(type_)
     for keyword, words in (("minimum", "from"), ("maximum", "up to"), ("default", "default")):
         if keyword in outline:
-            yield f"{words} {_yaml(outline[keyword])}"
+            yield f"{words} {yaml_of(outline[keyword])}"
+
+
+def hint_for(field: Field) -> str:
+    """What the broker says of it, and what its control does not show."""
+    outline = field.outline
+    limits: Json = {name: outline[name] for name in ("minimum", "maximum") if name in outline}
+    kind = "A whole number" if outline.get("type") == "integer" else "A number"
+    advice = {
+        Control.NUMBER: ", ".join((kind, *_facts(limits, False))),
+        Control.LIST: "A further item appears once you fill in the last",
+        Control.YAML: "Write it as YAML",
+    }
+    described = description_of(outline).removesuffix(".")
+    return " · ".join(filter(None, (described, advice.get(field.control))))
 
 
 def description_of(described: Json) -> str:
@@ -101,8 +116,8 @@ class Starter:
     def _lines(self) -> Iterator[str]:
         scope = scope_of(key_of(self._offering.class_).namespace)
         yield from self._head(kinds.INSTANCE.name)
-        yield f"  {scope.class_prefix}ExternalName: {_yaml(self._offering.class_name)}"
-        yield f"  {scope.plan_prefix}ExternalName: {_yaml(self._offering.plan_name)}"
+        yield f"  {scope.class_prefix}ExternalName: {yaml_of(self._offering.class_name)}"
+        yield f"  {scope.plan_prefix}ExternalName: {yaml_of(self._offering.plan_name)}"
         yield from self._parameters(Verb.PROVISION)
         if self._binds:
             yield "---"
@@ -114,7 +129,7 @@ class Starter:
         yield from (f"apiVersion: {kinds.CATALOG_API}", f"kind: {kind}", "metadata:")
         yield f"  name: {self._name}"
         if self._namespace:
-            yield f"  namespace: {_yaml(self._namespace)}"
+            yield f"  namespace: {yaml_of(self._namespace)}"
         yield "spec:"
 
     def _parameters(self, verb: Verb) -> Iterator[str]:
@@ -127,7 +142,7 @@ class Starter:
             if description := description_of(outline):
                 yield f"    # {description}"
             value = values.get(name, example_of(outline))
-            yield f"    {'' if name in values else '# '}{_yaml(name)}: {_yaml(value)}"
+            yield f"    {'' if name in values else '# '}{yaml_of(name)}: {yaml_of(value)}"
 
     def _values(self, verb: Verb) -> Json:
         required = required_in(outline_of(self._offering.schema(verb)))
@@ -138,7 +153,7 @@ class Starter:
         return defaults_of(self._offering) if verb is Verb.PROVISION else {}
 
 
-def _yaml(value: Any) -> str:
+def yaml_of(value: Any) -> str:
     """JSON is YAML, and every version of YAML reads it in the same way."""
     is_bare = isinstance(value, str) and _BARE.fullmatch(value)
     return value if is_bare else json.dumps(value, ensure_ascii=False)

@@ -51,6 +51,7 @@ class Parameters:
             self.further.problems.append("this is not a mapping; write `name: value` on each line")
         self._further = self.further.value if isinstance(self.further.value, dict) else {}
         self.group = group_of(self._outline(), typed, verb)
+        self.group.name = "Parameters"
         self.values = merged(self.group.value, self._further)
 
     @property
@@ -104,8 +105,8 @@ class Draft:
         """`typed` is None for a new form. `read` reads a file as a source would."""
         self.offering, self._terms = offering, terms
         typed = {"name": suggested_name(offering), "binds": "on"} if typed is None else typed
-        self.namespace = Field("namespace", "Namespace", Control.TEXT, {}, text=terms.namespace)
-        self.name = _text_field(typed, "name", "Name")
+        self.namespace = Field("namespace", "Namespace", Control.TEXT, {}, True, terms.namespace)
+        self.name = replace(_text_field(typed, "name", "Name"), is_required=True)
         self.secret = _text_field(typed, "credentials", "Secret for the credentials")
         self.parameters = Parameters(offering, Verb.PROVISION, typed)
         self.bind_parameters = Parameters(offering, Verb.BIND, typed)
@@ -201,7 +202,7 @@ class Draft:
             else:
                 self.general.append(_sentence(each.message, each.suggestion))
         if verdict.awaited:
-            self.warnings.append(f"it is going to wait for {verdict.awaited}")
+            self.warnings.append(f"It is going to wait for {verdict.awaited}")
 
 
 def _text_field(typed: Mapping[str, str], id_: str, name: str) -> Field:

@@ -59,6 +59,11 @@ class Field:
         """By the text that stands for each."""
         return {json.dumps(each): each for each in self.outline.get("enum", (True, False))}
 
+    @property
+    def parts_in_order(self) -> list["Field"]:
+        """A catalog's own order is lost in the cluster, so at least what is required leads."""
+        return sorted(self.parts, key=lambda part: not part.is_required)
+
     def walk(self) -> Iterator["Field"]:
         yield self
         for part in self.parts:
@@ -197,9 +202,9 @@ def _from_yaml(text: str) -> Any:
     for document in documents:
         if document.root.size > limits.DECLARATION_BYTES:
             raise ValueError("this is larger than a declaration may be; shorten it")
-        faults: list[Fault] = []
+        faults = [Fault(each.path, each.message, each.suggestion) for each in document.flaws]
         value = as_written(document.root, (), faults)
-        for each in (*document.flaws, *(f for f in faults if f.severity is Severity.ERROR)):
-            raise ValueError(f"{each.message}; {each.suggestion}")
+        if errors := [each for each in faults if each.severity is Severity.ERROR]:
+            raise ValueError(f"{errors[0].message}; {errors[0].suggestion}")
         return value
     return _BLANK
