@@ -3,6 +3,7 @@
 import pytest
 
 from agent.model import names
+from tests.simulation.service_policies.common import rule
 from tests.support.manifests import binding, broker_declaration, instance
 
 HOME = "agent"
@@ -128,6 +129,14 @@ def test_a_plan_that_is_not_granted_is_refused_also_as_a_change(tenant):
 
     grant(tenant, names.GRANT_PLANS, "db/*")
     assert tenant.broker.operations() == ["provision", "update"]
+
+
+def test_what_is_not_granted_takes_no_room_under_a_policys_limit(tenant):
+    grant(tenant, names.GRANT_PLANS, "db/small")
+    rule(tenant, limits={"instances": 1})
+    both = instance("big", "medium", namespace=HOME), instance("mine", namespace=HOME)
+    errors_after(tenant, *both)
+    assert tenant.instance("mine", HOME) and tenant.broker.operations() == ["provision"]
 
 
 def test_a_plan_that_appears_later_is_checked_like_any_other(tenant):

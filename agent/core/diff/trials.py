@@ -126,7 +126,11 @@ class Trials:
             return replace(change, waits_for=waits_for)
         held = trial.accepted_before
         before = offerings.offering_behind(held, self._store) if held else None
-        self._check_offering(change, before, offering)
+        try:
+            self._check_offering(change, before, offering)
+        except BlockedError:  # It is not written, so it must take no room under a limit.
+            self._store.put(live) if live else self._store.remove(change.key)
+            raise
         return replace(
             change,
             after=offerings.with_references(wanted, offering),
