@@ -18,7 +18,7 @@ from agent.report.overview import overview_json
 
 _OF_A_CLASS: Final = ("externalID", "externalName", "clusterServiceBrokerName")
 _OF_A_PLAN: Final = (*_OF_A_CLASS, "clusterServiceClassRef", "free")
-_OF_A_RECORD: Final = ("externalID", "broker", "plan", "origin", "bindings", "state")
+_OF_A_RECORD: Final = ("externalID", "broker", "plan", "origin", "deleteAfter", "bindings", "state")
 
 
 def excerpt_json(view: View, namespace: str, agent_namespace: str) -> Json:

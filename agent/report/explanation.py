@@ -131,10 +131,17 @@ def _obstacles(key: Key, source: Json) -> Iterator[tuple[Json, str, str]]:
 def _retained(key: Key, overview: dict[str, list[Json]]) -> Iterator[Json]:
     is_live = key in map(key_in, overview["instances"])
     for record in overview["retained"] if key.kind == kinds.INSTANCE.name and not is_live else ():
-        if record["instance"] == key.path:
-            yield {
-                "source": record["source"],
-                "since": record["since"],
+        if record["instance"] != key.path:
+            continue
+        known = {"source": record["source"], "since": record["since"]}
+        if due := record.get("deleteAfter"):
+            yield known | {
+                "waitsFor": f"its deadline at {due}. Then its data is destroyed",
+                "advice": "To keep it, declare it in Git, or have the administrator remove "
+                f"spec.deleteAfter from the RetainedInstance {record['name']}.",
+            }
+        else:
+            yield known | {
                 "waitsFor": f"a decision, since the broker still holds it: {record['reason']}",
                 "advice": "Declare it again to take it back. To destroy it, the administrator "
                 f"runs: brokersync deprovision {record['name']}",

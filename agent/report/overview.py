@@ -178,6 +178,7 @@ def _retained(obj: Json) -> Json:
         **{name: spec.get(name, "") for name in ("broker", "plan", "externalID")},
         "source": origin_of(obj).get("source", ""),
         "since": obj["metadata"]["creationTimestamp"],
+        "deleteAfter": spec.get("deleteAfter", ""),
         "bindings": spec.get("bindings", []),
         "reason": health_of(obj).message if status_of(obj) else spec.get("reason", ""),
     }

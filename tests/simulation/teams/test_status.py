@@ -16,7 +16,7 @@ from agent.report.explanation import explanation_lines, explanations
 from agent.report.overview import overview_json
 from tests.simulation.guarding import BROKEN, RETAIN, configure, given, push
 from tests.simulation.model_api import plain_object
-from tests.simulation.service_policies.common import policy
+from tests.simulation.service_policies.common import by_hand, policy, rule
 from tests.simulation.teams.common import seen
 from tests.support.manifests import binding, instance
 
@@ -30,6 +30,14 @@ def explained(sim, name, kind=kinds.INSTANCE, team=False):
     overview, keys = overview_json(cache.store), [Key(kind.name, "shop", name)]
     found = explanations(overview, keys, cache.store, sight)
     return "\n".join(explanation_lines(found, sim.loop.now()))
+
+
+def test_a_deletion_that_a_policy_delays_waits_for_its_deadline_and_no_decision(sim):
+    rule(sim, deletion={"grace": "1h"})
+    by_hand(sim, instance("orders"))
+    sim.cluster.delete(sim.instance("orders"))
+    sim.run_for(5)
+    assert "its deadline at 2030-01-01T01:00:0" in explained(sim, "orders")
 
 
 def test_a_shared_hold_and_its_message_show_only_this_namespace(sim):
