@@ -54,7 +54,7 @@ def _waiting(target: str, found: list[Json]) -> Json:
     if not waiting:
         raise PermanentError(
             f"{key_of(found[0])} waits for no window or wave ({health_of(found[0]).reason}). "
-            "Sync the change first. A change that a policy refuses cannot be let through."
+            "Sync the change first. Neither a refusal nor a grace period can be lifted."
         )
     return waiting[0]
 

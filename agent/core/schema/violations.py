@@ -74,7 +74,7 @@ def describe(error: ValidationError, *, secret: bool = False) -> Iterator[Violat
     elif keyword in _BOUNDS:
         exclusive = f"exclusive{keyword.title()}"  # In draft 4, a flag beside the bound.
         bound = _BOUNDS[exclusive if schema.get(exclusive) is True else keyword]
-        demand = bound.format(rule if isinstance(rule, int | float) else quoted(_text(rule), 200))
+        demand = bound.format(rule if type(rule) in (int, float) else quoted(_text(rule), 200))
         yield Violation(path, f"{subject} {demand}", f"change it to meet `{keyword}`")
     else:
         yield Violation(path, f"{subject} breaks the schema's `{keyword}`", "see the plan's schema")

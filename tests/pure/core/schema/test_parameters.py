@@ -160,3 +160,8 @@ def test_a_pattern_that_would_hang_is_left_to_the_broker(rule, value):
     schema = {"properties": {"a": rule, "size": {"maximum": 3}}}
     assert paths(schema, {"a": value, "size": 4}) == [("size",)]
     assert schema_gaps(schema)
+
+
+def test_a_constant_is_written_as_in_a_declaration():
+    [violation] = check_parameters({"properties": {"a": {"const": True}}}, {"a": False})
+    assert violation.message == "`false` must be `true`"
