@@ -17,7 +17,12 @@ from agent.core.diff.given import DiffInput, Inventory
 from agent.core.diff.ledger import after_the_ledger, ledger_problems, unclaimed_reservations
 from agent.core.diff.marks import unmark
 from agent.core.diff.notes import at_the_broker, sync_warnings
-from agent.core.diff.policies import after_the_removals, standing_breaches, with_delays
+from agent.core.diff.policies import (
+    after_the_removals,
+    policy_flaws,
+    standing_breaches,
+    with_delays,
+)
 from agent.core.diff.removals import Removals, removals_of
 from agent.core.diff.supporting.applies import add_supporting, edited_secrets
 from agent.core.diff.supporting.documents import named_documents
@@ -74,6 +79,7 @@ def make_change_set(given: DiffInput) -> ChangeSet:
         *applies.problems,
         *removals.problems,
         *missing_rights(given),
+        *policy_flaws(given, applies.dry_run.store),
     ]
     problems += [*sync_warnings(given), *empty_start_warnings(given, destroyed)]
     problems += ledger_problems(given)

@@ -15,7 +15,7 @@ from agent.core.lifecycle.dry_run import DryRun
 from agent.core.policy.floors import deadline_of, deletion_floor, shortest_grace
 from agent.core.policy.judge import Wanted, judge
 from agent.core.policy.selection import policies_for, without
-from agent.core.policy.verdicts import Refusal
+from agent.core.policy.verdicts import FLAWED, Refusal, flaws_of
 from agent.core.policy.windows import opening
 from agent.model import kinds
 from agent.model.changes import Change
@@ -48,8 +48,16 @@ def standing_breaches(given: DiffInput, coming: View, covered: Container[Key]) -
             policies = [without(each, "limits") for each in policies_for(key.namespace, coming)]
             judge(Wanted(obj, key.namespace, choice=choice), coming, given.now, policies=policies)
         except Refusal as refusal:
-            for each in problems_from(declaration, refusal):
+            for each in problems_from(declaration, refusal) if refusal.reason != FLAWED else ():
                 yield replace(each, severity=Severity.WARNING, suggestion="it runs on as it is")
+
+
+def policy_flaws(given: DiffInput, coming: View) -> Iterator[Problem]:
+    """Nothing else checks a policy that was applied with kubectl, until it stalls an instance."""
+    policies = coming.find(indexes.of_kind(kinds.POLICY)) if given.trust.is_administrator else []
+    for policy in sorted(policies, key=key_of):
+        for _, message, advice in flaws_of(policy):
+            yield Problem(Severity.WARNING, "", 0, message, "", advice)
 
 
 def policies_around(namespace: str, live: View, coming: View) -> list[Json]:

@@ -56,13 +56,17 @@ def titled(policy_names: Iterable[str]) -> str:
 
 def check_understood(policy: Json, part: FieldPath) -> None:
     """A rule that cannot be read may forbid anything that it is about."""
-    for flaw in _flaws(policy):
+    for flaw in flaws_of(policy):
         if flaw.path[: len(part)] == part:
-            where = f"{title_of(policy)} cannot be understood at {field_name(('spec', *flaw.path))}"
             advice = "have the administrator correct it"
-            raise Refusal(FLAWED, [Violation((), f"{where}: {flaw.message}", advice)])
+            raise Refusal(FLAWED, [Violation((), flaw.message, advice)])
 
 
 @once_per_object
-def _flaws(policy: Json) -> list[Violation]:
-    return list(flaws_in(spec_of(policy)))
+def flaws_of(policy: Json) -> list[Violation]:
+    """Paths start within the spec. The messages name the policy and the field."""
+    unclear = f"{title_of(policy)} cannot be understood at"
+    return [
+        flaw._replace(message=f"{unclear} {field_name(('spec', *flaw.path))}: {flaw.message}")
+        for flaw in flaws_in(spec_of(policy))
+    ]

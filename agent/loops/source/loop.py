@@ -103,7 +103,7 @@ class SourceLoop:
                 self.sync.is_outdated |= asks_for_confirmation(after)
         if key.kind in _FOLLOWED_BY_THE_LEDGER:
             self.ledger.notice()
-        if indexes.with_reservations(self.key) in terms:
+        if key.kind == kinds.POLICY.name or indexes.with_reservations(self.key) in terms:
             self._diff_again()
         if self._term in terms or key == self.key:
             self.sync.is_outdated |= _metadata(before) != _metadata(after)

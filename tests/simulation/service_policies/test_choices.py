@@ -96,6 +96,16 @@ def test_a_schema_that_cannot_be_used_stops_only_its_plans(sim):
     assert "spec.parameters[0].schema" in sim.health(sim.instance("big")).message
 
 
+def test_the_administrator_is_told_once_of_each_flaw_in_a_policy_made_with_kubectl(sim):
+    given(sim, instance("orders"), instance("sales"))
+    rule(sim, parameters=[{"schema": {"type": "objct"}}], deletion={"grace": "a week"})
+    grace, schema = (each.message for each in sim.diff().problems)
+    assert grace.startswith("ServicePolicy `rules` cannot be understood at spec.deletion.grace")
+    assert "spec.parameters[0].schema" in schema and problems(sim) == f"{grace} {schema}"
+    lift(sim)
+    assert problems(sim) == ""
+
+
 def test_an_instance_does_not_outrun_the_labels_of_its_new_namespace(sim):
     rule(sim, plans=[], namespaceSelector={"matchLabels": PRODUCTION})
     sim.chaos.watch_lag = lambda: 3
