@@ -263,6 +263,17 @@ def test_an_unconfirmed_provision_gets_its_grace_period_too(sim, create):
     assert plans_held(sim) == records(sim) == []
 
 
+def test_a_provision_that_was_deleted_under_way_can_be_taken_back(sim):
+    rule(sim, deletion={"grace": "1h"})
+    while_the_broker_works(sim)
+    sim.cluster.delete(sim.instance("orders"))
+    sim.run_for(600)
+    push(sim, instance("orders", "slow"))
+    sim.run_for(8000)
+    assert sim.broker.operations() == ["provision"] and records(sim) == []
+    assert sim.health(sim.instance("orders")).ready
+
+
 def test_a_deadline_never_vouches_for_an_id_that_a_user_gave(sim):
     rule(sim, deletion={"grace": "1h"})
     sim.broker.answer("provision", 500, after=True, times=100)
