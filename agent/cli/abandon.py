@@ -74,23 +74,24 @@ async def _tell_the_ledger(api: "Api", obj: Json) -> None:
     """An instance's record names the user. A binding or a record leaves nothing that could."""
     from agent.core.ledger.binding_ids import ids_of
     from agent.core.ledger.named_ids import source_of
+    from agent.kube.annotating import annotate, signature
 
     owner = source_of(obj) if obj["kind"] != kinds.INSTANCE.name else None
     if owner and (source := await api.get(owner)) and "ledger" in spec_of(source):
         ids = (ids_of(obj).current, *spec_of(obj).get("bindings", ()))
-        await targets.annotate(
-            api, source, await targets.signature(api, source, names.ABANDON, *ids)
-        )
+        await annotate(api, source, await signature(api, source, names.ABANDON, *ids))
 
 
 async def _delete(api: "Api", obj: Json) -> None:
     """The annotation goes first, so that the deletion cannot reach the broker."""
+    from agent.kube.annotating import annotate, signature
+
     key, uid = key_of(obj), uid_of(obj)
     with suppress(PermanentError):  # Not everyone who may abandon may write to the source.
         await _tell_the_ledger(api, obj)
-    signed = await targets.signature(api, obj, names.ABANDON, uid)
+    signed = await signature(api, obj, names.ABANDON, uid)
     for _ in range(_DELETE_TRIES):
-        obj = await targets.annotate(api, obj, {names.ABANDON: uid} | signed)
+        obj = await annotate(api, obj, {names.ABANDON: uid} | signed)
         try:
             if not is_deleting(obj):
                 await api.delete(obj)

@@ -42,6 +42,7 @@ def approve(
 ) -> None:
     """Let held deletions go ahead: exactly those that are shown, and once."""
     from agent.core.prune.holds import approvals
+    from agent.kube.annotating import annotate, signature
 
     async def find(cluster: "Cluster") -> list[_Held]:
         sources, _ = await cluster.api.list(kinds.SOURCE)
@@ -54,8 +55,8 @@ def approve(
         for source, hold in chosen:
             current = await cluster.api.get(key_of(source)) or source
             approved = ",".join(dict.fromkeys([*approvals(current), hold.id]))
-            signed = await targets.signature(cluster.api, current, names.APPROVE, hold.id)
-            await targets.annotate(cluster.api, current, {names.APPROVE: approved} | signed)
+            signed = await signature(cluster.api, current, names.APPROVE, hold.id)
+            await annotate(cluster.api, current, {names.APPROVE: approved} | signed)
             say(f"Approved {hold.id}. The agent carries it out, unless the set has changed.")
 
     chosen = where.run(find)

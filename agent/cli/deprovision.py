@@ -30,6 +30,7 @@ def deprovision(
     yes: Yes = False,
 ) -> None:
     """Destroy an instance that is retained or in the recycle bin, and its data."""
+    from agent.kube.annotating import annotate, signature
 
     async def find(cluster: "Cluster") -> tuple[Json, list[str]]:
         home = namespace or cluster.namespace
@@ -43,8 +44,8 @@ def deprovision(
 
     async def ask(cluster: "Cluster") -> None:
         request = early_request(obj, mark) if mark else {names.DEPROVISION: uid_of(obj)}
-        signed = await targets.signature(cluster.api, obj, names.DEPROVISION, *request.values())
-        await targets.annotate(cluster.api, obj, request | signed)
+        signed = await signature(cluster.api, obj, names.DEPROVISION, *request.values())
+        await annotate(cluster.api, obj, request | signed)
 
     obj, delays = where.run(find)
     mark = bin_mark(obj)

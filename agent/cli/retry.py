@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING, Final
 
 from agent.cli import targets
+from agent.cli.consent import say
 from agent.cli.flags import ClusterFlags, grouped
 from agent.core.cluster.conditions import health_of
 from agent.model import kinds
 from agent.model.errors import PermanentError
 from agent.model.health import Progress
-from agent.model.objects import Json, key_of, status_of
+from agent.model.objects import Json, status_of
 
 if TYPE_CHECKING:
     from agent.kube.cluster import Cluster
@@ -19,14 +20,13 @@ _KINDS: Final = (kinds.INSTANCE, kinds.BINDING, *kinds.BROKERS, kinds.RETAINED)
 @grouped
 def retry(target: targets.Target, where: ClusterFlags, namespace: targets.Namespace = None) -> None:
     """Try a stalled object again now. For a broker, also fetch its catalog again."""
-    from agent.cli.asking import ask
     from agent.core.lifecycle.requests import Wish
+    from agent.loops.asking import ask
 
     async def nudge(cluster: "Cluster") -> None:
         found = await targets.find_all(cluster.api, target, _KINDS, namespace or cluster.namespace)
         for obj in _meant(target, found):
-            what = "fetch the catalog of" if kinds.KINDS[obj["kind"]] in kinds.BROKERS else "retry"
-            await ask(cluster.api, Wish.RETRY, obj, f"{what} {key_of(obj)}")
+            say(await ask(cluster.api, Wish.RETRY, obj))
 
     where.run(nudge)
 

@@ -1,22 +1,20 @@
-"""How a command names an object, finds it, and leaves a request on it for the agent."""
+"""How a command names an object, and finds it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
 from agent.cli.flags import flag
 from agent.model import kinds
-from agent.model.errors import ForbiddenError, PermanentError, StaleError, TransientError
+from agent.model.errors import ForbiddenError, PermanentError
 from agent.model.kinds import Kind
-from agent.model.objects import Json, Key, key_of, spec_of, uid_of, with_annotations
-from agent.model.requesters import requester_note
+from agent.model.objects import Json, Key, key_of, spec_of
 
 if TYPE_CHECKING:
     from agent.kube.api import Api
 
 _FORM: Final = "[KIND/][NAMESPACE/]NAME"
-_WRITE_TRIES: Final = 20
 _SHORT_NAMES: Final = {
     "instance": (kinds.INSTANCE,),
     "binding": (kinds.BINDING,),
@@ -73,27 +71,6 @@ async def find_one(api: "Api", target: str, among: Sequence[Kind], namespace: st
 def choices(objects: Sequence[Json]) -> str:
     """The objects, in words that each mean only one of them."""
     return " or ".join(f"{obj['kind'].lower()}/{key_of(obj).path}" for obj in objects)
-
-
-async def annotate(api: "Api", obj: Json, changes: Mapping[str, str | None]) -> Json:
-    """Sets annotations, or removes those that are None, on this very object and no namesake."""
-    key = key_of(obj)
-    for _ in range(_WRITE_TRIES):
-        try:
-            return await api.write(with_annotations(obj, dict(changes)))
-        except StaleError as error:
-            current = await api.get(key)
-            if current is None or uid_of(current) != uid_of(obj):
-                raise PermanentError(f"{key} was deleted meanwhile; nothing was done.") from error
-            obj = current
-    raise TransientError(f"{key} keeps changing, so nothing was done. Try again.")
-
-
-async def signature(api: "Api", obj: Json, request: str, *values: str) -> dict[str, str]:
-    """The annotation that tells the history who has asked for these values of a request."""
-    from agent.kube.identity import current_user
-
-    return requester_note(obj, request, values, await current_user(api))
 
 
 def possible_keys(target: str, among: Sequence[Kind], default: str) -> Iterator[Key]:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agent.cli.targets import annotate, find_all, find_one
+from agent.cli.targets import find_all, find_one
+from agent.kube.annotating import annotate
 from agent.model import kinds
 from agent.model.errors import PermanentError, StaleError
 from agent.model.objects import annotations_of, key_of, version_of, with_metadata

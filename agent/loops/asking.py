@@ -5,24 +5,24 @@ import uuid
 from contextlib import suppress
 from typing import Final
 
-from agent.cli import targets
-from agent.cli.consent import say
 from agent.core.lifecycle import requests
 from agent.core.lifecycle.requests import Wish
+from agent.kube.annotating import annotate
 from agent.kube.api import Api
 from agent.kube.identity import current_user
+from agent.model import kinds
 from agent.model.errors import ForbiddenError, PermanentError, StaleError
-from agent.model.objects import Json, key_of, status_of
+from agent.model.objects import Json, Key, key_of, status_of
 
 _PATIENCE: Final = 10  # Seconds.
 
 
-async def ask(api: Api, wish: Wish, obj: Json, what: str) -> None:
-    """`what` completes the sentence "Asked the agent to …"."""
+async def ask(api: Api, wish: Wish, obj: Json) -> str:
+    """Returns what to tell the user."""
     token, user = uuid.uuid4().hex[:12], await current_user(api)
     remark = ""
     try:
-        await targets.annotate(api, obj, requests.annotations_for(wish, obj, token, user))
+        await annotate(api, obj, requests.annotations_for(wish, obj, token, user))
     except ForbiddenError as refusal:
         if not key_of(obj).namespace:
             raise
@@ -34,7 +34,15 @@ async def ask(api: Api, wish: Wish, obj: Json, what: str) -> None:
                 "Ask for the role brokersync-developer in that namespace."
             ) from error
         remark = await _outcome(api, request)
-    say(f"Asked the agent to {what}.{remark}")
+    return f"Asked the agent to {_in_words(wish, key_of(obj))}.{remark}"
+
+
+def _in_words(wish: Wish, key: Key) -> str:
+    if wish is Wish.RETRY:
+        is_broker = kinds.KINDS[key.kind] in kinds.BROKERS
+        return f"{'fetch the catalog of' if is_broker else 'retry'} {key}"
+    urgently = ", and to revoke the old ones at once" if wish is Wish.ROTATE_NOW else ""
+    return f"replace the credentials of {key}{urgently}"
 
 
 async def _outcome(api: Api, request: Json) -> str:
