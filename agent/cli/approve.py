@@ -1,26 +1,20 @@
 """`brokersync approve`."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Final, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from agent.cli import targets
 from agent.cli.consent import Yes, ask_first, say
 from agent.cli.flags import ClusterFlags, flag, grouped
-from agent.model import kinds, names
+from agent.model import kinds
 from agent.model.changes import Hold
 from agent.model.errors import PermanentError
 from agent.model.objects import Json, key_of
+from agent.model.sight import ClusterName
 
 if TYPE_CHECKING:
     from agent.kube.cluster import Cluster
-
-_FATES: Final = {
-    kinds.INSTANCE.name: "deprovisioned with its data, unless it is retained or protected",
-    kinds.BINDING.name: "unbound, and its Secret deleted",
-}
 
 
 class _Held(NamedTuple):
@@ -41,45 +35,34 @@ def approve(
     yes: Yes = False,
 ) -> None:
     """Let held deletions go ahead: exactly those that are shown, and once."""
-    from agent.core.prune.holds import approvals
-    from agent.kube.annotating import annotate, signature
+    from agent.loops.asking import approve_hold
+    from agent.report.holds import hold_lines
 
-    async def find(cluster: "Cluster") -> list[_Held]:
+    async def find(cluster: "Cluster") -> tuple[ClusterName, list[_Held]]:
         sources, _ = await cluster.api.list(kinds.SOURCE)
         if not ids and (name or len(sources) != 1):
             target, home = name or "default", cluster.agent_namespace
             sources = [await targets.find_one(cluster.api, target, [kinds.SOURCE], home)]
-        return _chosen(await _open_holds(cluster, sources), ids or [])
+        return cluster.name, _chosen(await _open_holds(cluster, sources), ids or [])
 
     async def release(cluster: "Cluster") -> None:
         for source, hold in chosen:
-            current = await cluster.api.get(key_of(source)) or source
-            approved = ",".join(dict.fromkeys([*approvals(current), hold.id]))
-            signed = await signature(cluster.api, current, names.APPROVE, hold.id)
-            await annotate(cluster.api, current, {names.APPROVE: approved} | signed)
-            say(f"Approved {hold.id}. The agent carries it out, unless the set has changed.")
+            say(await approve_hold(cluster.api, source, hold.id))
 
-    chosen = where.run(find)
-    ask_first((line for each in chosen for line in _shown(each)), "Delete them?", yes=yes)
+    cluster_name, chosen = where.run(find)
+    shown = (line for source, hold in chosen for line in hold_lines(key_of(source), hold))
+    ask_first((f"Cluster {cluster_name}", *shown), f"Delete them from {cluster_name}?", yes=yes)
     where.run(release)
 
 
 async def _open_holds(cluster: "Cluster", sources: list[Json]) -> list[_Held]:
     from agent.core.cluster.store import Store
-    from agent.core.prune.holds import stored_holds, with_consumers
     from agent.kube.workloads import Workloads
+    from agent.report.holds import open_holds
 
     objects = await targets.list_all(cluster.api, kinds.DECLARABLE_KINDS)
     await Workloads(cluster.api, view := Store(objects)).load(always=True)
-    found = []
-    for source in sources:
-        # Status lists only the first objects of a large hold.
-        existing = {hold.id: hold.leaving for hold in stored_holds(source, objects)}
-        for hold in stored_holds(source):
-            leaving = dict(hold.leaving + existing.get(hold.id, ()))
-            whole = replace(hold, leaving=tuple(sorted(leaving.items())))
-            found.append(_Held(source, with_consumers(whole, view)))
-    return [each for each in found if not each.hold.approved]
+    return [_Held(each, hold) for each in sources for hold in open_holds(each, objects, view)]
 
 
 def _chosen(holds: list[_Held], ids: list[str]) -> list[_Held]:
@@ -93,13 +76,3 @@ def _chosen(holds: list[_Held], ids: list[str]) -> list[_Held]:
     if not holds:
         raise PermanentError("The source has no open hold. One opens when its commit is synced.")
     return [each for each in holds if each.hold.id in ids or not ids]
-
-
-def _shown(held: _Held) -> Iterator[str]:
-    yield f"Hold {held.hold.id} of {key_of(held.source)}: {held.hold.cause}."
-    for key, _ in held.hold.leaving:
-        yield f"  - {key} is {_FATES.get(key.kind, 'removed, once nothing uses it')}"
-    yield from (f"  + {key} is created empty" for key in held.hold.arriving)
-    if held.hold.consumers is None:
-        yield "  ! What uses the credentials is unknown, as the workloads cannot be listed"
-    yield from (f"  ! {key} uses the credentials" for key in held.hold.consumers or ())

@@ -1,24 +1,41 @@
-"""Leaves a wish on an object or, without the right to edit that, asks the agent to."""
+"""What a person asks of the agent, by a command or a button. Each returns what to tell them."""
 
 import asyncio
 import uuid
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Final
 
 from agent.core.lifecycle import requests
 from agent.core.lifecycle.requests import Wish
-from agent.kube.annotating import annotate
+from agent.core.prune.holds import approvals
+from agent.kube.annotating import annotate, signature
 from agent.kube.api import Api
 from agent.kube.identity import current_user
-from agent.model import kinds
+from agent.model import kinds, names
 from agent.model.errors import ForbiddenError, PermanentError, StaleError
 from agent.model.objects import Json, Key, key_of, status_of
+from agent.model.times import format_time
 
 _PATIENCE: Final = 10  # Seconds.
 
 
+async def approve_hold(api: Api, source: Json, id_: str) -> str:
+    current = await api.get(key_of(source)) or source
+    approved = ",".join(dict.fromkeys([*approvals(current), id_]))
+    signed = await signature(api, current, names.APPROVE, id_)
+    await annotate(api, current, {names.APPROVE: approved} | signed)
+    return f"Approved {id_}. The agent carries it out, unless the set has changed."
+
+
+async def ask_for_sync(api: Api, source: Json) -> str:
+    now = format_time(datetime.now(UTC), "microseconds")
+    await annotate(api, source, {names.SYNC_REQUEST: now})
+    return f"Asked the agent to sync {key_of(source)} now."
+
+
 async def ask(api: Api, wish: Wish, obj: Json) -> str:
-    """Returns what to tell the user."""
+    """Leaves a wish on an object or, without the right to edit that, asks the agent to."""
     token, user = uuid.uuid4().hex[:12], await current_user(api)
     remark = ""
     try:
