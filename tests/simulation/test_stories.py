@@ -1,4 +1,8 @@
+import json
+
+from agent.core.cluster.ownership import applied_of
 from agent.model import kinds
+from agent.model.objects import Key
 from tests.simulation.model_api import plain_object
 from tests.support.manifests import binding, instance
 
@@ -77,3 +81,22 @@ def test_instance_removed_during_a_crash_leaves_no_orphan(sim):
 
     assert sim.broker.instances == {}
     assert sim.instance("orders") is None
+
+
+def test_an_object_notes_where_it_was_declared_and_a_moved_file_writes_nothing(sim):
+    sim.settle()
+    first, second = (json.dumps(instance(name, namespace="shop")) for name in ("users", "orders"))
+    added = sim.repo.commit({"shop/db.yaml": second})
+    head = sim.repo.commit({"shop/db.yaml": f"{first}\n---\n{second}"})
+    sim.settle()
+    sim.writes.clear()
+    sim.repo.commit({"db.yaml": f"{first}\n---\n{second}"}, remove=["shop/db.yaml"])
+    sim.settle()
+
+    users, orders = (
+        applied_of(sim.runtime.cache.store.get(Key("ServiceInstance", "shop", name)))
+        for name in ("users", "orders")
+    )
+    assert (users.file, users.line, users.commit, users.revision) == ("shop/db.yaml", 1, head, "")
+    assert (orders.line, orders.commit, orders.revision) == (3, added, head)
+    assert [key for _, key in sim.writes if key.kind != "GitSource"] == []

@@ -32,6 +32,10 @@ class LastApplied:
     annotations: tuple[str, ...] = ()
     counter: int = 0
     policy: str = ""
+    # Where it was declared at that write. `revision` is stated only if it is not `commit`.
+    file: str = ""
+    line: int = 0
+    revision: str = ""
 
     @property
     def author(self) -> Author | None:

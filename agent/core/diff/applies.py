@@ -123,8 +123,9 @@ class _ApplyPlanner:
             raise BlockedError("OwnedElsewhere", f"it is managed by {owner}", suggestion=advice)
 
     def _wanted(self, declaration: Declaration, live: Json | None) -> Json:
-        author = self._given.revision.authors.get(declaration.key)
-        return desired(declaration, live, self._source, self._given.view, author)
+        view, revision = self._given.view, self._given.revision
+        author = revision.authors.get(declaration.key)
+        return desired(declaration, live, self._source, view, author, revision.commit)
 
     def _new(self, declaration: Declaration, replacing: Json | None = None) -> Change:
         key, wanted = declaration.key, self._wanted(declaration, None)

@@ -26,9 +26,17 @@ from agent.model.objects import (
 
 
 def desired(
-    declaration: Declaration, live: Json | None, source: Key, view: View, author: Author | None
+    declaration: Declaration,
+    live: Json | None,
+    source: Key,
+    view: View,
+    author: Author | None,
+    revision: str = "",
 ) -> Json:
-    """Keeps what others have rightly added. Without an author, it keeps the one on record."""
+    """Keeps what others have rightly added. Without an author, it keeps the one on record.
+
+    The place in `revision` is noted only along with an author, so a moved file causes no write.
+    """
     body, before = declaration.body, ownership.applied_of(live) if live else ownership.LastApplied()
     base = live or with_metadata(body, finalizers=[names.FINALIZER])
     labels = _without(labels_of(base), before.labels) | labels_of(body)
@@ -49,7 +57,14 @@ def desired(
         policy=annotations_of(body).get(names.DELETION_POLICY, ""),
     )
     if author:
-        applied = replace(applied, email=author.email, commit=author.commit)
+        applied = replace(
+            applied,
+            email=author.email,
+            commit=author.commit,
+            file=declaration.file,
+            line=declaration.line,
+            revision="" if revision == author.commit else revision,
+        )
     owner = ownership.owner_annotation(source, declaration.key)
     return with_annotations(obj, {names.OWNER: owner, names.APPLIED: str(applied)})
 

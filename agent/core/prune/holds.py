@@ -87,6 +87,9 @@ def _read_hold(stored: Json, among: Collection[Json] | None) -> Hold:
     approved, members = stored["approved"], split(stored["members"])
     leaving = [(parse_key(name), uid) for name, uid in stored["leaving"].items()]
     if among is not None:
+        if len(leaving) == len(members):  # All are listed, which saves a digest of each other.
+            listed = {key.name for key, _ in leaving}
+            among = [obj for obj in among if obj["metadata"]["name"] in listed]
         candidates = {(key_of(obj), uid_of(obj)) for obj in among}
         leaving = [each for each in candidates if _membership(*each, approved) in members]
     return Hold(

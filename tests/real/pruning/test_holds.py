@@ -54,6 +54,7 @@ def test_an_empty_source_is_held_until_the_command_in_its_message_is_confirmed(w
 
     unasked = world.agent.cli("approve", hold["id"], expect=2)
     assert f"ServiceInstance {world.namespace}/orders is deprovisioned" in unasked.stdout
+    assert f"Cluster sandbox ({world.cluster.plane.url})" in unasked.stdout
     assert "--yes" in unasked.stderr
     assert at_a_terminal(world, "n", "approve", hold["id"]).returncode == 1
     assert world.broker.operations() == []
