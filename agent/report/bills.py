@@ -104,13 +104,13 @@ def _numbers(amounts: Amounts) -> dict[str, float]:
     return {currency: float(amount) for currency, amount in amounts.items()}
 
 
-def _rows(statement: Statement, bill: Bill) -> Iterator[dict[str, str]]:
+def bill_rows(statement: Statement, bill: Bill) -> Iterator[dict[str, str]]:
     """One for each currency. An amount of 0 is known to be that."""
 
     def amount(charges: list[Charge], currency: str) -> str:
         known = sum_of(charges).get(currency, Decimal())
         is_unknown = not known and any(each.monthly is None for each in charges)
-        return _UNKNOWN if is_unknown else _figure(known)
+        return _UNKNOWN if is_unknown else figure(known)
 
     spent, no_budget = sum_of(bill.charges), _UNKNOWN if statement.misses_budgets else ""
     for currency in sorted({*spent, *bill.budget}) or [""]:
@@ -124,12 +124,12 @@ def _rows(statement: Statement, bill: Bill) -> Iterator[dict[str, str]]:
                 for each in Standing
             },
             "total": amount(bill.charges, currency),
-            "budget": no_budget if most is None else _figure(most),
+            "budget": no_budget if most is None else figure(most),
             "overBudget": no_budget if most is None else "yes" if is_over else otherwise,
         }
 
 
-def _figure(amount: Decimal) -> str:
+def figure(amount: Decimal) -> str:
     """A price of less than a cent is not shown as none."""
     return f"{amount:.2f}" if round(amount, 2) or not amount else f"{amount.normalize():f}"
 
@@ -151,7 +151,7 @@ def statement_csv(statement: Statement) -> str:
             statement.sight.cluster,
             sources,
         )
-        for row in _rows(statement, bill):
+        for row in bill_rows(statement, bill):
             writer.writerow(_inert(str(cell)) for cell in (bill.name, *row.values(), *rest))
     return file.getvalue()
 
@@ -185,7 +185,7 @@ def statement_text(statement: Statement) -> str:
 def _lines(statement: Statement, bill: Bill, name: str) -> Iterator[list[str]]:
     count = f"{len(bill.charges)}"
     count += "" if bill.most_instances is None else f" of {bill.most_instances}"
-    for row in _rows(statement, bill):
+    for row in bill_rows(statement, bill):
         remark = "over budget" if row.pop("overBudget") == "yes" else ""
         if row["total"] != _UNKNOWN and not statement.is_exact(bill):
             row["total"] = f"at least {row['total']}"

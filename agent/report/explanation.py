@@ -148,19 +148,25 @@ def _retained(key: Key, overview: dict[str, list[Json]]) -> Iterator[Json]:
             }
 
 
+def outlook(explained: Json) -> tuple[str, str]:
+    """What it waits for, and what to do. Its source may put off a change that it does not show."""
+    if explained["waitsFor"]:
+        return explained["waitsFor"], explained["advice"]
+    if not explained["sourceIsSeen"]:
+        return "nothing that you can see", _IF_HELD
+    may_be_delayed = explained["revision"] and explained["sourceReason"] not in _DELAYS_NO_OTHER
+    return "nothing", _IF_DELAYED if may_be_delayed else explained["advice"]
+
+
 def explanation_lines(found: list[Json], now: datetime) -> Iterator[str]:
     for each in found:
         reason = f" ({each['reason']})" if each["reason"] else ""
         source = each["source"] and f"GitSource {each['source']}"
-        waits_for, advice = each["waitsFor"] or "nothing", each["advice"]
         if not each["sourceIsSeen"]:
             source += ", where a hold or an error may concern it unseen"
-            if not each["waitsFor"]:
-                waits_for, advice = "nothing that you can see", _IF_HELD
         elif each["revision"]:
             source += f", at {each['revision'][:7]} ({each['sourceReason']})"
-            if not each["waitsFor"] and each["sourceReason"] not in _DELAYS_NO_OTHER:
-                advice = _IF_DELAYED
+        waits_for, advice = outlook(each)
         lines = {
             "Message": "" if each["message"] == each["waitsFor"] else each["message"],
             "Waits for": waits_for,

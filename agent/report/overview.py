@@ -69,7 +69,7 @@ def overview_json(
             _entry(obj, url=without_credentials(spec_of(obj).get("url", "")))
             for obj in each(*kinds.BROKERS)
         ],
-        "instances": [_instance(obj) for obj in each(kinds.INSTANCE)],
+        "instances": [instance_entry(obj) for obj in each(kinds.INSTANCE)],
         "bindings": [_binding(obj, view) for obj in each(kinds.BINDING)],
         "retained": [_retained(obj) for obj in each(kinds.RETAINED)],
         "recycleBin": [
@@ -147,7 +147,7 @@ def _verified(obj: Json) -> Json | None:
     )
 
 
-def _instance(obj: Json) -> Json:
+def instance_entry(obj: Json) -> Json:
     selector, status = selector_of(obj), status_of(obj)
     plan = (status.get("externalProperties") or {}).get(f"{selector.scope.plan_prefix}ExternalName")
     entry = _entry(obj, plan=plan or selector.plan, externalID=spec_of(obj).get("externalID", ""))
@@ -197,7 +197,7 @@ def _in_the_bin(obj: Json, mark: Deprovision, view: View) -> Json:
     }
 
 
-def _time_left(entry: Json, now: datetime) -> str:
+def time_left(entry: Json, now: datetime) -> str:
     left = parse_time(entry["deleteAfter"]) - now
     if entry["hold"]:
         return "held"
@@ -211,7 +211,7 @@ def _time_left(entry: Json, now: datetime) -> str:
 
 def overview_tables(overview: dict[str, list[Json]], now: datetime) -> RenderableType:
     parts: list[RenderableType] = []
-    timed = [each | {"timeLeft": _time_left(each, now)} for each in overview["recycleBin"]]
+    timed = [each | {"timeLeft": time_left(each, now)} for each in overview["recycleBin"]]
     for section, entries in (overview | {"recycleBin": timed}).items():
         if entries:
             gap = [""] if parts else []
