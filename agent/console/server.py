@@ -20,16 +20,26 @@ from agent.console.access import (
     csrf_token,
     is_reading,
 )
-from agent.console.pages import branches, declaring, marketplace, overview
+from agent.console.pages import (
+    actions,
+    branches,
+    declaring,
+    hold,
+    instance,
+    instances,
+    marketplace,
+    overview,
+)
 from agent.console.rendering import render
 from agent.console.views import Connect, Views
-from agent.console.visit import Route, Visit, version_of_pages
+from agent.console.visit import Route, Visit
 from agent.kube.api import UnauthorizedError
 from agent.model.errors import BrokersyncError, ForbiddenError, TransientError
 from agent.web.serving import serving
 
-_PAGES: Final = (overview, marketplace, declaring, branches)
+_PAGES: Final = (overview, instances, instance, hold, actions, marketplace, declaring, branches)
 _LOADING_SECONDS: Final = 2  # After that, a page says that it is loading.
+_LARGEST_FORM: Final = 8 << 20  # An approval repeats a line for each object of its hold.
 _HEADERS: Final = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
@@ -77,7 +87,7 @@ def _application(access: Access, views: Views) -> web.Application:
         except BrokersyncError as error:
             return _failure(error, request, access)
 
-    application = web.Application(middlewares=[guarded])
+    application = web.Application(middlewares=[guarded], client_max_size=_LARGEST_FORM)
     application.on_response_prepare.append(_add_headers)
     application.router.add_static("/static", Path(__file__).with_name("static"))
     if isinstance(access, LocalAccess):
@@ -99,7 +109,7 @@ async def _serve(
     view = await views.of(credential, home, _LOADING_SECONDS if is_reading(request) else None)
     if view is None:
         return render("loading.html", HTTPStatus.ACCEPTED, visit=None, version="loading")
-    version = version_of_pages(view)
+    version = view.version
     if request.headers.get("X-Shown-Version") == version:
         return web.Response(status=HTTPStatus.NO_CONTENT)
     is_local = isinstance(access, LocalAccess)

@@ -3,17 +3,25 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
+from datetime import timedelta
+from functools import partial
 from typing import Final, TypeAlias
 
+from agent.console.background import BackgroundReads
+from agent.console.survey import Survey
 from agent.core.cluster.store import Store
+from agent.kube.api import UnauthorizedError
 from agent.kube.cluster import Cluster
+from agent.kube.excerpts import ask_for_excerpt
 from agent.kube.identity import Right, current_user, has_right
 from agent.kube.sight import look
 from agent.model import kinds, workloads
-from agent.model.errors import BrokersyncError, TransientError
-from agent.model.sight import Sight
+from agent.model.errors import TransientError
+from agent.model.history import SourceHistory
+from agent.model.sight import Excerpt, Sight
+from agent.report.excerpts import with_excerpt
 
 # From a request's credential to a connection that acts with it.
 Connect: TypeAlias = Callable[[str], AbstractAsyncContextManager[Cluster]]
@@ -21,6 +29,9 @@ Connect: TypeAlias = Callable[[str], AbstractAsyncContextManager[Cluster]]
 _SHOWN: Final = (*kinds.CUSTOM_KINDS, kinds.NAMESPACE)  # Never Secrets.
 _TRUSTED_SECONDS: Final = 5  # For how long the cluster's word on a user's rights is taken.
 _IDLE_SECONDS: Final = 600
+_CLOCK_SECONDS: Final = 5  # Countdowns run on, and an excerpt cannot be watched.
+_AGENT_TIMEOUT: Final = timedelta(seconds=5)
+_FIRST_EXCERPT_SECONDS: Final = 1
 
 
 class ClusterView:
@@ -34,8 +45,11 @@ class ClusterView:
     def __init__(self, connection: AbstractAsyncContextManager[Cluster], home: str) -> None:
         self.loaded = asyncio.Event()  # Also if it has failed.
         self.used_at = time.monotonic()
+        self.survey = Survey()
+        self.histories = BackgroundReads[SourceHistory](self._count_result)
         self._home = home
-        self._id, self._changes = secrets.token_hex(4), 0
+        self._id, self._changes, self._results = secrets.token_hex(4), 0, 0
+        self._excerpts = BackgroundReads[Excerpt](self._count_result)
         self._failure: Exception | None = None
         self._rights: dict[Right, bool] = {}  # Those on which what was read depends.
         self._answers: dict[Right, bool] = {}
@@ -45,11 +59,25 @@ class ClusterView:
 
     @property
     def version(self) -> str:
-        return f"{self._id}.{self._changes}"
+        """Of all that pages show."""
+        return f"{self._id}.{self._changes}.{self._results}.{_clock()}"
+
+    @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
 
     @property
     def is_whole(self) -> bool:
         return self.loaded.is_set() and not self._failure and not self.sight.namespace
+
+    async def with_excerpt(self) -> tuple[Store, Sight]:
+        """For a team, with what the agent tells it of the objects outside its namespace."""
+        if not self.sight.namespace:
+            return self.store, self.sight
+        ask = partial(ask_for_excerpt, self.cluster.api, self.sight.namespace, _AGENT_TIMEOUT)
+        version = (self._changes, _clock())
+        told = await self._excerpts.latest("", version, ask, _FIRST_EXCERPT_SECONDS)
+        return with_excerpt(self.store, self.sight, told or Excerpt(failure="it is being asked"))
 
     async def may(self, right: Right) -> bool:
         """Only to say so beforehand. It is the cluster that refuses."""
@@ -70,6 +98,10 @@ class ClusterView:
             return True
 
     async def close(self) -> None:
+        self._failure = self._failure or TransientError("The console is reading anew. Reload.")
+        self.loaded.set()
+        self._excerpts.cancel()
+        self.histories.cancel()
         self._task.cancel()
         await asyncio.wait([self._task])
 
@@ -81,8 +113,6 @@ class ClusterView:
                 await self._cache.follow()
         except Exception as error:  # The next request reports it.
             self._failure = error
-        finally:
-            self._failure = self._failure or TransientError("The console is reading anew. Reload.")
             self.loaded.set()
 
     async def _load(self) -> None:
@@ -91,9 +121,7 @@ class ClusterView:
         # Before reading, so that a right that is withdrawn meanwhile shows as a change.
         everywhere = await self._review(Right("list", kinds.INSTANCE))
         within = "" if all(everywhere.values()) else home
-        read = (*_SHOWN, *workloads.BUILT_IN)
-        lists = (Right("list", kind, within * kind.namespaced) for kind in read)
-        self._rights = everywhere | await self._review(*lists)
+        self._rights = everywhere | await self._review(*_rights_to_read(within))
         self._cache, self.sight = await look(self.cluster, _SHOWN, home)
         await self._cache.workloads.load(always=True)
         self.store = self._cache.store
@@ -105,6 +133,21 @@ class ClusterView:
 
     def _count_change(self, *_: object) -> None:
         self._changes += 1
+
+    def _count_result(self) -> None:
+        self._results += 1
+
+
+def _rights_to_read(namespace: str) -> Iterator[Right]:
+    yield from (Right("list", kind, namespace * kind.namespaced) for kind in _SHOWN)
+    yield from (Right("list", kind) for kind in workloads.BUILT_IN)
+    if namespace:
+        yield Right("get", kinds.NAMESPACE, namespace, namespace)
+        yield Right("create", kinds.REQUEST, namespace)
+
+
+def _clock() -> int:
+    return int(time.monotonic() / _CLOCK_SECONDS)
 
 
 class Views:
@@ -131,8 +174,9 @@ class Views:
                 if await view.is_current():
                     await self._drop_surplus()
                     return view
-            except BrokersyncError:
-                await self._drop(view)
+            except Exception as error:
+                if view.has_failed or isinstance(error, UnauthorizedError):  # Not for an outage.
+                    await self._drop(view)
                 raise
             await self._drop(view)
 

@@ -1,19 +1,16 @@
 """What a page gets: the request of a user who is signed in, and their view of the cluster."""
 
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from aiohttp import web
 
 from agent.console.rendering import render
 from agent.console.views import ClusterView
-
-_CLOCK_SECONDS: Final = 10  # Ages and countdowns run on while nothing changes.
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,6 @@ class Visit:
         version = self.version if live else ""
         usual = {"visit": self, "url": self.url, "version": version, "now": datetime.now(UTC)}
         return render(template, status, **usual | values)
-
-
-def version_of_pages(view: ClusterView) -> str:
-    return f"{view.version}.{int(time.time() / _CLOCK_SECONDS)}"
 
 
 class Route(NamedTuple):
