@@ -3,10 +3,19 @@
 import re
 from urllib.parse import urlsplit
 
+from axe_playwright_python.sync_playwright import Axe
+
 from tests.support.waiting import PATIENCE, eventually
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
+
+
+def axe_faults(page):
+    """The serious and critical ones, each with the elements that have it."""
+    found = Axe().run(page).response["violations"]
+    serious = (each for each in found if each["impact"] in ("serious", "critical"))
+    return {each["id"]: [node["html"] for node in each["nodes"]] for each in serious}
 
 
 class Console:
