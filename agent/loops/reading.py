@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Final, Self
 
 from agent.core.read import limits
+from agent.core.read.counting import EarlyCount
 from agent.core.read.decryption import with_unidentified
 from agent.core.read.files import Grammar, read_file
-from agent.core.read.findings import Findings, add_up, unreadable
+from agent.core.read.findings import Findings, add_up, too_many, unreadable
 from agent.core.read.ignoring import IGNORE_FILE
 from agent.core.read.layout import TreeLayout, resolve
 from agent.core.read.metadata import NAMESPACE_NAME
@@ -49,6 +50,7 @@ class Reader:
         )
         self._cache: dict[Hashable, list[Findings]] = {}
         self._decrypter = Decrypter(self._grammar, _NO_KEY)
+        self._early_count = EarlyCount()
 
     @classmethod
     def of(cls, source: Source) -> Self:
@@ -107,6 +109,10 @@ class Reader:
             taken.add(name)
             return not known
 
+        plain = _plain_files(selections, taken)
+        if name := self._early_count.file_past_the_limit(plain):
+            yield too_many(name)
+            return
         for root, selection in selections:
             if selection.is_ignored:
                 yield _ignored(root.show(root.path))
@@ -164,6 +170,11 @@ def read_paths(
 
 def roots_of(paths: Sequence[Path]) -> list[Root]:
     return [Root(each, each.path, each.shown) for each in map(DiskLayout, paths)]
+
+
+def _plain_files(selections: list[tuple[Root, Selection]], skipped: set[str]) -> Tree:
+    named = ((root.show(at), file) for root, each in selections for at, file in each.files.items())
+    return {name: file for name, file in named if name not in skipped}
 
 
 def _charts_among(files: set[str]) -> set[str]:

@@ -58,6 +58,11 @@ def unreadable(file: str, message: str, suggestion: str, line: int = 1) -> Findi
     return Findings(problems=[problem], complete=False)
 
 
+def too_many(file: str) -> Findings:
+    message = f"the source holds more than {limits.DECLARATIONS:,} declarations"
+    return unreadable(file, message, "split it into several sources")
+
+
 def place_of(declaration: Declaration | Place) -> Place:
     return Place(declaration.key, declaration.file, declaration.line)
 
@@ -73,9 +78,7 @@ def add_up(parts: Iterable[Findings]) -> Declarations:
         total.identities |= part.identities
         total.complete &= part.complete
         if len(total) > limits.DECLARATIONS:
-            file = (part.declarations or part.frozen or part.foreign)[-1].file
-            message = f"the source holds more than {limits.DECLARATIONS:,} declarations"
-            total = unreadable(file, message, "split it into several sources")
+            total = too_many((part.declarations or part.frozen or part.foreign)[-1].file)
             break
     repeated = _repeated(total)
     for places in repeated.values():
