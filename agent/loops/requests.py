@@ -24,11 +24,8 @@ class Requests:
         self._thread = runtime.new_thread("requests")
 
     async def run(self) -> None:
-        try:
-            while True:
-                await self._follow_or_pause()
-        finally:
-            self._thread.shutdown(wait=False)
+        while True:
+            await self._follow_or_pause()
 
     async def _follow_or_pause(self) -> None:
         try:

@@ -5,7 +5,7 @@ import random
 import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -13,6 +13,7 @@ from typing import TypeVar
 from agent.core.cluster.context import MintEvidence
 from agent.kube.cache import Cache
 from agent.loops.ledger.waiters import Waiters
+from agent.loops.threads import OnDemandThread
 from agent.model.calls import Call, Reply
 from agent.model.changes import Change
 from agent.model.errors import TransientError
@@ -103,7 +104,7 @@ class Runtime:
         return str(uuid.UUID(int=self.rng.getrandbits(128), version=4))
 
     def new_thread(self, name: str) -> Executor:
-        return ThreadPoolExecutor(1, name)
+        return OnDemandThread(name)
 
     async def off_loop(self, thread: Executor, work: Callable[[], _T]) -> _T:
         """For Git and for parsing, which would hold up the watches and the Lease."""

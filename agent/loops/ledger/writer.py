@@ -90,6 +90,7 @@ class LedgerWriter:
             self._start_from(None)
             raise
         if version != self._pushed:
+            self._thread.submit(copy.branch.close)  # Ends the Git processes that have read it.
             self._start_from(version)
         if version.contents.header.sequence and version.commit != self._position.commit:
             await self._move_to(copy.position_at(version))
@@ -147,7 +148,6 @@ class LedgerWriter:
 
     def close(self) -> None:
         self._close_copy()
-        self._thread.shutdown(wait=False)
 
     def _copy_for(self, source: Source) -> LedgerCopy:
         assert source.ledger

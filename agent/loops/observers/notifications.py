@@ -60,11 +60,8 @@ class Notifications:
         self._look_at_all()
 
     async def run(self) -> None:
-        try:
-            async with self._tasks:
-                await self._queue.run()
-        finally:
-            self._thread.shutdown(wait=False)
+        async with self._tasks:
+            await self._queue.run()
 
     async def flush(self, seconds: float) -> None:
         """Sends what is being gathered. What is not through in time is left to the next agent."""

@@ -57,7 +57,6 @@ class PreviewRun:
     def close(self) -> None:
         self.interrupt()
         self._thread.submit(self._checkout.close)
-        self._thread.shutdown(wait=False)
 
     async def _without_keys(self) -> Decryption:
         if self._pull.is_fork:  # What the last sync found in encrypted documents is not for it.

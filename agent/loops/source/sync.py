@@ -113,6 +113,8 @@ class SourceSync:
         applied = False
         if self._checkout and self._checkout.head and self.needs_diff:
             applied = await self._diff_and_apply(self._checkout)
+            if not applied:  # An idle source keeps no Git process. The next read starts one.
+                self._thread.submit(self._checkout.close)
         await self._publish(stored, self._verdict())
         return applied or self._may_be_unblocked
 
@@ -132,7 +134,6 @@ class SourceSync:
     def close(self) -> None:
         self._close_checkout()
         self._supporting.close()
-        self._thread.shutdown(wait=False)
 
     def _serves(self, source: Source) -> bool:
         return self._checkout is not None and self._checkout.serves(source)
