@@ -8,6 +8,7 @@ from typing import Final
 from agent.core.catalog.decide import conclude, decide
 from agent.core.retry.repairs import Delay
 from agent.loops.driver import Driver, Reconciler
+from agent.loops.performer import Performer
 from agent.loops.reads import Reads
 from agent.loops.retries import Attempt, Retries
 from agent.loops.runtime import Runtime
@@ -20,18 +21,24 @@ CATALOG: Final = Reconciler(kinds.BROKERS, decide, conclude)
 
 
 class CatalogDriver(Driver):
+    def __init__(self, runtime: Runtime) -> None:
+        performer = _EntryPerformer(runtime)
+        rules = replace(
+            CATALOG,
+            decide=partial(decide, delay_of=performer.delay_of),
+            conclude=partial(conclude, delay_of=performer.delay_of),
+        )
+        super().__init__(rules, runtime, performer)
+
+
+class _EntryPerformer(Performer):
     """A write that fails, or keeps being undone, waits by itself while the others go on."""
 
     def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
         self._retries = Retries(runtime)
-        rules = replace(
-            CATALOG,
-            decide=partial(decide, delay_of=self._delay_of),
-            conclude=partial(conclude, delay_of=self._delay_of),
-        )
-        super().__init__(rules, runtime)
 
-    async def _perform_all(
+    async def perform_all(
         self, key: Key, writes: tuple[Write | Delete | WriteStatus, ...], reads: Reads
     ) -> None:
         refusals: list[str] = []
@@ -40,7 +47,7 @@ class CatalogDriver(Driver):
                 Attempt(
                     key_of(write.obj),
                     self._wanted(write),
-                    partial(self._perform, key, write, reads),
+                    partial(self.perform, key, write, reads),
                     partial(self._cache.api.get, key_of(write.obj)),
                 )
                 for write in group
@@ -49,7 +56,7 @@ class CatalogDriver(Driver):
         if refusals:
             raise PermanentError(refusals[0])
 
-    def _delay_of(self, write: Write | Delete | WriteStatus) -> Delay | None:
+    def delay_of(self, write: Write | Delete | WriteStatus) -> Delay | None:
         return self._retries.delay_of(key_of(write.obj), self._wanted(write))
 
     def _wanted(self, write: Write | Delete | WriteStatus) -> object:

@@ -18,7 +18,7 @@ SOURCES = (
     "core/cluster/conditions.py",
     "core/cluster/journals.py",
     "core/source/status.py",
-    "loops/driver.py",
+    "loops/performer.py",
     "loops/observers/events.py",
 )
 # A condition type, field names, a status value, the protocol's errors, and parts of reasons.
