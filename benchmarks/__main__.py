@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import rows
+from benchmarks import reading, rows
 from benchmarks.stage import new_stage
 
 # These share one large sync, and run in this order.
@@ -19,7 +19,9 @@ _ON_THEIR_OWN = {
     "sync": (rows.sync, "pairs"),
     "replay": (rows.replayed_writes, "pairs"),
     "diff": (rows.diff, "pairs"),
-    "validate": (rows.validate, "large"),
+    "validate": (reading.validate, "large"),
+    "limit": (reading.over_the_limit, "large"),
+    "sources": (reading.idle_sources, "large"),
     "async": (rows.asynchronous, "pairs"),
     "secrets": (rows.unrelated_secrets, "large"),
     "pods": (rows.unrelated_pods, "large"),

@@ -4,10 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
-from pathlib import Path
 from statistics import median
 from uuid import uuid4
 
@@ -185,16 +183,6 @@ def diff(count):
         theirs = _timed([*kubectl, *options], env=stage.agent.env, expect=1)
     yield "brokersync diff", f"{ours:.1f} s"
     yield "kubectl diff --server-side", f"{theirs:.1f} s, {theirs / ours:.1f} x as long"
-
-
-def validate(count):
-    with tempfile.TemporaryDirectory(prefix="brokersync-bench-") as folder:
-        repo = Repository(Path(folder) / "repo")
-        repo.write(*workload.pairs(count))
-        [file] = workload.pair(0)
-        times = [_timed(_brokersync("validate", repo.path / file)) for _ in range(_REPEATS)]
-        yield "one file", spread(times)
-        yield f"{2 * count:,} declarations", f"{_timed(_brokersync('validate', repo.path)):.1f} s"
 
 
 def asynchronous(count):
