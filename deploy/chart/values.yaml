@@ -61,6 +61,16 @@ cronJob:
   timeZone: ""
   timeoutSeconds: 240
 
+# The web console, for an authenticating proxy in front of it. docs/console.md has an example.
+console:
+  enabled: false
+  externalUrl: ""  # What users type to reach the proxy, such as https://brokersync.example.com.
+  ingressFrom: []  # The proxy's pods, as NetworkPolicy peers. networkPolicy.enabled needs them.
+  maxViews: 20  # How many users' views it keeps in memory.
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
 # Both need the Prometheus Operator's CRDs, and the mode `deployment`.
 serviceMonitor:
   enabled: false

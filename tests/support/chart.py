@@ -26,7 +26,9 @@ def helm(*args, values=None, check=True):
     return done
 
 
-def render(check=True, **values):
-    chart = ("template", "brokersync", DEPLOY / "chart", "--kube-version=1.34.0")
+def render(check=True, only=None, **values):
+    """The objects by kind. `only` names one template."""
+    chart = ["template", "brokersync", DEPLOY / "chart", "--kube-version=1.34.0"]
+    chart += [f"--show-only=templates/{only}"] if only else []
     done = helm(*chart, values=values, check=check)
     return {obj["kind"]: obj for obj in yaml.safe_load_all(done.stdout) if obj} or done.stderr

@@ -15,6 +15,29 @@
 {{- end }}
 {{- end }}
 
+{{/* It takes the root context. */}}
+{{- define "brokersync.program" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+command: [brokersync]
+{{- end }}
+
+{{- define "brokersync.confinement" -}}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "brokersync.placement" -}}
+{{- range $name, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- if $value }}
+{{ $name }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* What both modes run. It takes the root context, the command and that command's own flags. */}}
 {{- define "brokersync.container" -}}
 {{- $values := .root.Values -}}
@@ -26,9 +49,7 @@
 {{- fail "The values under source need source.repo as well." }}
 {{- end -}}
 name: brokersync
-image: {{ printf "%s:%s" $values.image.repository ($values.image.tag | default .root.Chart.AppVersion) | quote }}
-imagePullPolicy: {{ $values.image.pullPolicy }}
-command: [brokersync]
+{{ include "brokersync.program" .root }}
 args:
   - {{ .command }}
   {{- include "brokersync.flags" .flags | indent 2 }}
@@ -52,11 +73,7 @@ volumeMounts:
   - {name: tmp, mountPath: /tmp}
   {{- with $values.extraVolumeMounts }}{{ toYaml . | nindent 2 }}{{ end }}
 resources: {{- toYaml $values.resources | nindent 2 }}
-terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{ include "brokersync.confinement" . }}
 {{- end }}
 
 {{- define "brokersync.podMetadata" -}}
@@ -78,9 +95,5 @@ volumes:
   # In memory, because Git credentials pass through it.
   - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 256Mi}}
   {{- with .Values.extraVolumes }}{{ toYaml . | nindent 2 }}{{ end }}
-{{- range $name, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-{{- if $value }}
-{{ $name }}: {{ toJson $value }}
-{{- end }}
-{{- end }}
+{{- include "brokersync.placement" . }}
 {{- end }}
