@@ -18,6 +18,13 @@ def axe_faults(page):
     return {each["id"]: [node["html"] for node in each["nodes"]] for each in serious}
 
 
+def ask_fields(page, button):
+    """What a click on the button would send."""
+    return page.get_by_role("button", name=button).evaluate(
+        "button => Object.fromEntries(new FormData(button.form))"
+    )
+
+
 class Console:
     """`command` is the process that prints the links."""
 
@@ -38,7 +45,7 @@ class Console:
 
     def open(self, path="/", **options):
         """A page in a new browser profile. The options are those of Playwright's contexts."""
-        page = self._new_page(options)
+        page = self.blank_page(**options)
         page.goto(self.link())
         self.root = page.url.rstrip("/")
         return self.go(page, path)
@@ -57,7 +64,8 @@ class Console:
         faults, self._contexts, self._faults = self._faults, [], []
         assert faults == []
 
-    def _new_page(self, options):
+    def blank_page(self, **options):
+        """In a profile that is not signed in."""
         self._contexts.append(self._browser.new_context(**{"viewport": DESKTOP} | options))
         page = self._contexts[-1].new_page()
         page.set_default_timeout(PATIENCE * 1000)
