@@ -35,6 +35,11 @@ class Deprovision:
         """Zero for an older mark, which has only its deadline."""
         return self.delete_after - (self.grace_began or self.put_off or self.delete_after)
 
+    @property
+    def removed_at(self) -> datetime:
+        """Without a grace period, it was due as soon as it was removed."""
+        return self.grace_began or self.delete_after
+
     def is_due(self, now: datetime) -> bool:
         return now >= self.delete_after and not self.is_put_off
 

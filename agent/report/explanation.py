@@ -1,12 +1,14 @@
 """One object, for `brokersync status NAME`: what it waits for, since when, and what to do."""
 
+import re
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import Final
 
 from agent.core.cluster.store import View
+from agent.core.policy.verdicts import OUTSIDE_WINDOW
 from agent.model import kinds
-from agent.model.marks import Deprovision, bin_mark
+from agent.model.marks import Deprovision, bin_mark, deprovision_mark
 from agent.model.objects import Json, Key, condition_of
 from agent.model.sight import Sight
 from agent.model.times import format_duration, format_time, parse_time
@@ -15,6 +17,8 @@ from agent.report.plain import plain
 
 _EDIT: Final = "Correct the declaration as the message says."
 _PUSH: Final = "Push a correction. `brokersync diff` checks it first."
+_KEEP: Final = "To keep it, declare it in Git again, or revert the commit that removed it."
+_WAITING: Final = re.compile("^[Ww]aiting for ")
 _ADMINISTRATOR: Final = "Give the message to the administrator."
 # By the beginning of a reason. The first match wins.
 _ADVICE: Final = {
@@ -25,6 +29,7 @@ _ADVICE: Final = {
     ("AwaitingFetch",): "Look at its source, which is suspended, unreadable or holds the removal.",
     ("OutsideWindow", "AwaitingUpgradeWave"): "Wait. If it cannot wait, ask the administrator to "
     "run: brokersync override {target} --reason WHY",
+    ("WithinGracePeriod",): _KEEP,
     ("LimitExceeded",): "Make room, or ask the administrator for more. See: brokersync cost",
     ("PolicyViolation",): _EDIT,
     ("InvalidPolicy", "PoliciesUnreadable"): _ADMINISTRATOR,
@@ -95,7 +100,9 @@ def _of_object(entry: Json, view: View) -> Iterator[Json]:
         target=f"{key.kind.lower()}/{key.path}",
         instance=f"{key.namespace}/{entry.get('instance')}",
     )
-    waits_for = "" if entry["state"] == "ready" else entry["message"]
+    waits_for = "" if entry["state"] == "ready" else _WAITING.sub("", entry["message"])
+    if deprovision_mark(obj) and entry["reason"] == OUTSIDE_WINDOW:
+        waits_for, advice = f"{waits_for}. Then its data is destroyed", f"{_KEEP} If not: {advice}"
     yield {"waitsFor": waits_for, "since": since, "advice": advice}
 
 
@@ -105,7 +112,7 @@ def _in_the_bin(mark: Deprovision) -> Json:
     return {
         "waitsFor": f"the end of its time in the recycle bin, {end}. Then its data is destroyed",
         "since": format_time(began) if began else "",
-        "advice": "To keep it, declare it in Git again, or revert the commit that removed it.",
+        "advice": _KEEP,
     }
 
 
@@ -126,6 +133,10 @@ def _obstacles(key: Key, source: Json) -> Iterator[tuple[Json, str, str]]:
     for hold in source["holds"]:
         if key in map(key_in, (*hold["leaving"], *hold["arriving"])):
             yield hold, f"the approval of a hold ({hold['reason']})", hold["message"]
+    for each in source["problems"]:
+        if key_in(each) == key and each["message"].startswith(f"{key} is kept until "):
+            said = "; ".join(filter(None, (each["message"], each["suggestion"])))
+            yield each, f"its removal: {said}", _KEEP
 
 
 def _retained(key: Key, overview: dict[str, list[Json]]) -> Iterator[Json]:
@@ -168,7 +179,7 @@ def explanation_lines(found: list[Json], now: datetime) -> Iterator[str]:
             source += f", at {each['revision'][:7]} ({each['sourceReason']})"
         waits_for, advice = outlook(each)
         lines = {
-            "Message": "" if each["message"] == each["waitsFor"] else each["message"],
+            "Message": "" if _WAITING.sub("", each["message"]) in waits_for else each["message"],
             "Waits for": waits_for,
             "Since": each["since"] and f"{each['since']} ({_age(each['since'], now)} ago)",
             "Next try": each["nextAttemptTime"],

@@ -1,10 +1,12 @@
 """When a removed instance is destroyed: after its bindings, its grace period and a fresh fetch."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from agent.core.catalog.offerings import selector_of
 from agent.core.cluster import indexes
+from agent.core.cluster.ownership import owner_of
 from agent.core.cluster.store import View
 from agent.core.diff.given import DiffInput
 from agent.core.diff.marks import mark_writes
@@ -13,10 +15,13 @@ from agent.core.lifecycle.confirmation import asks_for_confirmation
 from agent.core.policy.deletion import grace_of
 from agent.core.policy.floors import check_seen, shortest_grace
 from agent.core.policy.grace import first_mark, lengthened, put_off, running
+from agent.core.policy.overrides import STATUS_FIELD
 from agent.core.prune.renames import with_traits
+from agent.core.text.wording import some
 from agent.model.changes import Change
+from agent.model.declarations import Problem, Severity
 from agent.model.marks import Deprovision, bin_mark, deprovision_mark, is_requested_early, with_mark
-from agent.model.objects import Json, Key, is_deleting, key_of, spec_of
+from agent.model.objects import Json, Key, is_deleting, key_of, spec_of, status_of
 from agent.model.steps import Delete, WriteStatus
 from agent.model.times import format_time
 
@@ -62,6 +67,17 @@ class Deprovisions:
             change = replace(change, writes=(confirming, Delete(obj)))
         return change
 
+    def lingering_bindings(self, change: Change) -> Iterator[Problem]:
+        """Outside the recycle bin, nothing on the instance shows that it has been removed."""
+        bindings = self._given.view.find(indexes.bindings_naming(change.key))
+        lingering = sorted(key_of(each).name for each in bindings if _lingers(each))
+        if lingering and not change.undo_until:
+            message = f"{change.key} is kept until its bindings have gone ({some(lingering)})"
+            advice = "then its data is destroyed. To keep it, declare it again"
+            yield Problem(
+                Severity.WARNING, change.file, change.line, message, "", advice, change.key
+            )
+
     def _mark(
         self, obj: Json, seen: datetime, grace: timedelta, bindings: list[Json]
     ) -> Deprovision:
@@ -79,3 +95,8 @@ class Deprovisions:
         selector = selector_of(instance)
         name = (spec_of(instance).get(selector.scope.plan_ref) or {}).get("name", "")
         return self._given.view.get(Key(selector.scope.plan_kind.name, selector.namespace, name))
+
+
+def _lingers(binding: Json) -> bool:
+    """It waits for a window, or was made by hand."""
+    return STATUS_FIELD in status_of(binding) or not (owner_of(binding) or is_deleting(binding))

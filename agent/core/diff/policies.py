@@ -32,8 +32,9 @@ def with_delays(changes: list[Change], dry_run: DryRun) -> Iterator[Change]:
     """Their objects are written all the same, and the lifecycle does the waiting."""
     for change in changes:
         trial = dry_run.trials.get(change.key)
-        if trial and trial.awaited and change.operations and not (change.hold or change.waits_for):
-            change = replace(change, waits_for=trial.awaited)
+        if trial and trial.awaited and change.operations and not (change.hold or change.undo_until):
+            awaited = ", and for ".join(filter(None, (change.waits_for, trial.awaited)))
+            change = replace(change, waits_for=awaited)
         yield change
 
 

@@ -122,7 +122,9 @@ class _RemovalPlanner:
         key, dry_run = key_of(obj), self._applies.dry_run
         if key.kind not in _REMOVALS:
             return ()
-        mark = Deprovision(self._given.now) if key.kind == kinds.INSTANCE.name else None
+        stored = deprovision_mark(obj)
+        due = Deprovision(self._given.now, grace_began=stored.removed_at if stored else None)
+        mark = due if key.kind == kinds.INSTANCE.name else None
         operations, removal = dry_run.delete(key, mark).operations, _REMOVALS[key.kind]
         # If it is stuck, there is no telling what it holds, so assume the worst.
         is_stuck = dry_run.store.get(key) and removal not in operations
@@ -187,7 +189,8 @@ class _RemovalPlanner:
             self._put_off(change, obj)
         else:
             change = replace(change, operations=self._calls(obj))
-            self.result.changes[key] = self._deprovisions.timed(change, obj, grace)
+            self.result.changes[key] = change = self._deprovisions.timed(change, obj, grace)
+            self.result.problems += self._deprovisions.lingering_bindings(change)
 
     def _floor(self, obj: Json) -> Floor:
         views = (self._given.view, self._applies.dry_run.store)

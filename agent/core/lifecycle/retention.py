@@ -68,12 +68,15 @@ def under_policy(given: ReconcileInput) -> Decision | None:
         # A source has a recycle bin of its own, and a deadline would vouch for a stranger's ID.
         is_delayable = not owner_of(given.obj) and _is_ours(given)
         deadline = deadline_of(policies, given.now) if is_delayable else None
+        waiting = deadlines.removal_within_grace(given, policies)
     except Refusal as refusal:
         if given.is_in_a_deleted_namespace:
             return retain(given, f"Its namespace was deleted, and {refusal.violations[0].message}")
         raise
+    if waiting and given.is_in_a_deleted_namespace:
+        return retain(given, "Its namespace was deleted within its grace period")
     if deadline is None or deadline.at <= given.now:
-        return None
+        return waiting
     until = format_time(deadline.at + timedelta(microseconds=999_999))
     reason = f"It was deleted, and {titled(deadline.policies)} delays its deprovision until {until}"
     return _record_instance(given, reason, {deadlines.FIELD: until}) or release(given)

@@ -130,7 +130,7 @@ class Review:
     @property
     def unchecked_lines(self) -> Iterator[str]:
         for what, keys in self.unchecked.items():
-            yield f"{what}: {some([key.path for key in keys])}" if keys else what
+            yield f"{what}: {some([*dict.fromkeys(key.path for key in keys)])}" if keys else what
 
     @property
     def exit_code(self) -> int:

@@ -312,3 +312,28 @@ def test_a_move_is_no_way_out_of_a_deletion_rule(sim, deletion):
     rule(sim, "everywhere", deletion=deletion)
     sim.run_for(120)
     assert sim.instance("sales", "other") and sim.broker.operations() == []
+
+
+@pytest.mark.parametrize("is_reverted", [False, True])
+def test_a_later_grace_period_binds_a_removal_that_waits_for_its_window(sim, is_reverted):
+    given(sim, instance("orders"), instance("stays"))
+    rule(sim, windows=freeze("deprovision"))
+    push(sim, remove=["orders"])
+    rule(sim, "careful", deletion={"grace": "3h"})
+    sim.run_for(10_700)
+    assert sim.broker.operations() == [] and reason(sim, "orders") == "WithinGracePeriod"
+    if is_reverted:
+        push(sim, instance("orders"))
+    sim.run_for(200)
+    assert sim.broker.operations() == ([] if is_reverted else ["deprovision"])
+
+
+def test_what_a_policy_has_retained_does_not_go_with_that_policy(sim):
+    rule(sim, deletion={"grace": "1h"})
+    delete_by_hand(sim)
+    rule(sim, "keep", deletion={"policy": "retain"})
+    sim.run_for(8000)
+    lift(sim, "keep")
+    [record] = records(sim)
+    assert "deleteAfter" not in record and "`keep` sets the deletion policy" in record["reason"]
+    assert plans_held(sim) == ["small"]

@@ -16,7 +16,7 @@ from agent.report.explanation import explanation_lines, explanations
 from agent.report.overview import overview_json
 from tests.simulation.guarding import BROKEN, RETAIN, configure, given, push
 from tests.simulation.model_api import plain_object
-from tests.simulation.service_policies.common import by_hand, policy, rule
+from tests.simulation.service_policies.common import by_hand, freeze, policy, rule
 from tests.simulation.teams.common import seen
 from tests.support.manifests import binding, instance
 
@@ -146,3 +146,25 @@ def test_a_teams_history_does_without_the_secret_of_its_ledger(sim):
     )
     assert "forbidden" in history.unread
     assert [(each.name, each.outcome) for each in history.events] == [("orders", "ready")]
+
+
+@pytest.mark.parametrize("is_by_hand", [False, True])
+def test_a_removal_behind_its_bindings_is_not_said_to_wait_for_nothing(sim, is_by_hand):
+    given(sim, instance("orders"), instance("stays"))
+    (by_hand if is_by_hand else push)(sim, binding("orders"))
+    rule(sim, windows=freeze("unbind"))
+    push(sim, remove=["orders"] if is_by_hand else ["orders", "orders-binding"])
+    text = explained(sim, "orders")
+    assert "is kept until its bindings have gone (orders)" in text and "is destroyed" in text
+
+
+def test_a_removal_that_waits_for_its_window_says_how_to_keep_the_data(sim):
+    given(sim, instance("orders"), binding("orders"), instance("stays"))
+    rule(sim, windows=freeze("deprovision"))
+    sim.repo.commit(remove=["orders", "orders-binding"])
+    [awaited] = [each.waits_for for each in sim.diff().changes if each.waits_for]
+    assert "bindings to go" in awaited and "until 2030-01-01T02:00:00Z" in awaited
+    sim.run_for(5)
+    text = explained(sim, "orders")
+    assert "Waits for:  a window" in text and "Then its data is destroyed" in text
+    assert "To keep it, declare it in Git again" in text
