@@ -16,6 +16,7 @@ from agent.model import kinds
 from agent.model.errors import ForbiddenError, PermanentError, StaleError, TransientError
 from agent.model.kinds import Kind
 from agent.model.objects import Json, Key, key_of, uid_of, version_of
+from agent.model.sharing import with_shared_parts
 
 _JSON: Final = "application/json"
 _METADATA: Final = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
@@ -89,7 +90,7 @@ class KubeApi:
         accept = _METADATA.format("List") if kind is kinds.SECRET else ""
         items: list[Json] = []
         async for page in pages(self, kind, {}, accept, self._home * kind.namespaced):
-            items += (_watched(item, kind) for item in page["items"] or ())
+            items += (with_shared_parts(_watched(item, kind)) for item in page["items"] or ())
         return items, version_of(page)
 
     async def watch(self, kind: Kind, version: str) -> AsyncIterator[tuple[str, Json]]:

@@ -21,6 +21,7 @@ from agent.model import kinds
 from agent.model.errors import BrokersyncError, PermanentError, StaleError, TransientError
 from agent.model.kinds import Kind
 from agent.model.objects import Json, Key, is_deleting, key_of, uid_of, version_of
+from agent.model.sharing import with_shared_parts
 
 WATCHED: Final = (*kinds.CUSTOM_KINDS, kinds.NAMESPACE, kinds.SECRET)
 _LONGEST_PAUSE: Final = 8
@@ -199,7 +200,7 @@ class Cache:
         key = key_of(obj)
         cached = self.store.get(key)
         if self._buried.get(key) != uid_of(obj) and (not cached or _number(cached) < _number(obj)):
-            self.store.put(without_secret_data(obj))
+            self.store.put(with_shared_parts(without_secret_data(obj)))
 
     def _absorb(self, obj: Json) -> Json:
         is_gone = is_deleting(obj) and not obj["metadata"].get("finalizers")
@@ -240,7 +241,9 @@ class Cache:
         self._unanswered.add(key_of(obj))
         written = await self._send(self.api.write_status, obj)
         self._unanswered.discard(key_of(obj))
-        return self._absorb(written)
+        self._absorb(written)
+        cached = self.store.get(key_of(obj))  # Callers keep the status, which then takes no room.
+        return cached if cached == written else written
 
     async def delete(self, obj: Json) -> None:
         if left := await self._send(self.api.delete, obj):

@@ -2,7 +2,6 @@
 
 from http import HTTPStatus
 
-import yaml
 from aiohttp import web
 
 from agent.console.access import RefusedError
@@ -11,6 +10,7 @@ from agent.console.history import instance_history
 from agent.console.pages.actions import buttons_for
 from agent.console.survey import Narrowed
 from agent.console.visit import Route, Visit
+from agent.core.authoring.export import as_yaml
 from agent.core.cluster import indexes
 from agent.core.cluster.ownership import applied_of
 from agent.core.cluster.relations import sources_of
@@ -74,7 +74,7 @@ def _details(instance: Json, overview: dict[str, list[Json]], view: View) -> Jso
         "monthly": charge.monthly if charge else None,
         "broker": broker,
         "broker_entry": next((e for e in overview["brokers"] if key_in(e) == broker), None),
-        "parameters": yaml.safe_dump(declared, allow_unicode=True).strip() if declared else "",
+        "parameters": as_yaml(declared).strip() if declared else "",
         "parameters_from": sources_of(spec),
     }
 

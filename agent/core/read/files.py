@@ -19,6 +19,7 @@ from agent.core.text.wording import quoted
 from agent.model.declarations import Declaration, FieldPath, Problem, Severity, field_name
 from agent.model.kinds import DECLARABLE_KINDS, NAMESPACE, OWN_GROUP, POLICY, SECRET, Kind
 from agent.model.objects import Key
+from agent.model.sharing import with_shared_parts
 from agent.model.sources import HelmSpec
 from agent.model.supporting import full_name, is_named
 
@@ -140,8 +141,8 @@ class FileReader:
             self._report(node, fault, key)
         self.findings.complete &= verdict.is_certain
         if verdict.body is not None:
-            lines = Lines(verdict.body, node)
-            declaration = Declaration(verdict.key, verdict.body, self._name, node.line, lines)
+            body = with_shared_parts(verdict.body)
+            declaration = Declaration(verdict.key, body, self._name, node.line, Lines(body, node))
             if found:
                 declaration, secret = with_generated_secret(declaration, found)
                 self.findings.foreign.append(secret)
