@@ -23,6 +23,7 @@ _LINK: Final = b"120000"
 _SUBMODULE: Final = b"160000"
 _RAW_DIFF: Final = ("-z", "-r", "--raw", "--no-renames", "--no-abbrev")
 _DIFF_OPTIONS: Final = ("--stdin", "-c", "--root", *_RAW_DIFF)
+_MOST_CHANGES: Final = 200  # The size of each takes a question of its own.
 
 
 class Objects:
@@ -35,7 +36,10 @@ class Objects:
         self._readers: dict[str, Process] = {}
         self._readers_lock = threading.RLock()
 
-    def tree(self, sha: str) -> Tree:
+    def tree(self, sha: str, near: tuple[str, Tree] | None = None) -> Tree:
+        """`near` is another commit with its tree, whose unchanged files need not be listed."""
+        if near and (tree := self._tree_from(*near, sha)):
+            return tree
         files = {}
         with self._reading():
             listing = self._git_at(sha, "ls-tree", "-r", "-l", "-z", "--full-tree")
@@ -46,6 +50,23 @@ class Objects:
                 length = 0 if mode == _SUBMODULE else int(size)
                 files[_decode_path(path)] = self._file(mode, digest.decode(), length)
         return files
+
+    def _tree_from(self, old: str, tree: Tree, new: str) -> Tree | None:
+        """None if a listing is quicker, or if the cache no longer has the old commit."""
+        with self._reading():
+            try:
+                listing = self._git_at(new, "diff-tree", *_RAW_DIFF, _full(old))
+            except CommandError:
+                return None
+            if listing.count(b"\0") > 2 * _MOST_CHANGES:
+                return None
+            files = dict(tree)
+            for change in self._changes_in(listing):
+                if change.after:
+                    files[change.path] = change.after
+                else:
+                    files.pop(change.path, None)
+            return files
 
     def ancestry(self, sha: str) -> dict[str, Commit]:
         """The commit and all its ancestors, with their parents."""
@@ -65,9 +86,7 @@ class Objects:
 
     def changes(self, old: str, new: str) -> tuple[FileChange, ...]:
         with self._reading():
-            listing = self._git_at(new, "diff-tree", *_RAW_DIFF, _full(old))
-            fields = iter(listing.split(b"\0")[:-1])
-            return tuple(self._change(details, next(fields)) for details in fields)
+            return self._changes_in(self._git_at(new, "diff-tree", *_RAW_DIFF, _full(old)))
 
     def history(self, sha: str, path: str = "") -> Generator[Commit, None, None]:
         """The commits that changed files under `path`, newest first.
@@ -109,6 +128,10 @@ class Objects:
                 changes = []
         if changes:
             yield Commit(sha, email, tuple(changes))
+
+    def _changes_in(self, listing: bytes) -> tuple[FileChange, ...]:
+        fields = iter(listing.split(b"\0")[:-1])
+        return tuple(self._change(details, next(fields)) for details in fields)
 
     def _change(self, details: bytes, path: bytes) -> FileChange:
         """The details are a mode for each parent and for the result, then a digest for each."""

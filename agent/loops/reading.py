@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final, Self
 
 from agent.core.read import limits
+from agent.core.read.amending import Reading, amended
 from agent.core.read.counting import EarlyCount
 from agent.core.read.decryption import with_unidentified
 from agent.core.read.files import Grammar, read_file
@@ -15,7 +16,13 @@ from agent.core.read.ignoring import IGNORE_FILE
 from agent.core.read.layout import TreeLayout, resolve
 from agent.core.read.metadata import NAMESPACE_NAME
 from agent.core.read.nodes import RefusedError, UnreadableError
-from agent.core.read.selection import CHART_FILE, Selection, has_a_readable_name, too_large
+from agent.core.read.selection import (
+    CHART_FILE,
+    Selection,
+    has_a_readable_name,
+    is_plain,
+    too_large,
+)
 from agent.core.read.shape import Shape
 from agent.core.text.wording import quoted
 from agent.files.disk import DiskLayout
@@ -49,6 +56,9 @@ class Reader:
             _shape_of, default_namespace, tuple(also_kinds), tuple(ignore_kinds), helm
         )
         self._cache: dict[Hashable, list[Findings]] = {}
+        self._aside: set[tuple[str, str]] = set()  # Keys of the cache.
+        self._last: Reading | None = None
+        self._last_asked = "", _NO_KEY
         self._decrypter = Decrypter(self._grammar, _NO_KEY)
         self._early_count = EarlyCount()
 
@@ -58,39 +68,61 @@ class Reader:
 
     def read(self, tree: Tree, path: str = "", decryption: Decryption = _NO_KEY) -> Declarations:
         """Reads a folder or a file of the tree. Raises PermanentError if there is none."""
+        last = self._last if self._last_asked == (path, decryption) else None
+        if last and (reading := amended(last, tree, self._parse_aside)):
+            self._last = reading
+            self._forget_aside(tree)
+            return reading.declarations
         layout = TreeLayout(tree)
         real = resolve(layout, path)
         if real is None:
             raise PermanentError(f"The repository has no {quoted(path)}. Correct the path.")
         used: set[Hashable] = set()
-        declarations = self._read([Root(layout, real, str)], decryption, used)
+        [(_, selection)] = selections = self._select([Root(layout, real, str)])
+        declarations = self._read(selections, decryption, used)
         self._cache = {key: parts for key, parts in self._cache.items() if key in used}
+        self._last = Reading(tree, selection, declarations) if real == path else None
+        self._last_asked = path, decryption
+        self._aside.clear()
         return declarations
 
     def read_paths(
         self, paths: Sequence[Path], decryption: Decryption = _NO_KEY, skipped: Collection[str] = ()
     ) -> Declarations:
         """Reads files and folders as one source. Raises PermanentError if one cannot be opened."""
-        return self._read(roots_of(paths), decryption, set(), skipped)
+        return self._read(self._select(roots_of(paths)), decryption, set(), skipped)
 
     def declarations_in(self, path: str, file: SourceFile) -> tuple[Declaration, ...]:
         """The valid declarations in some version of a file, if a file of that name is read."""
-        is_plain = not (file.is_link or file.is_submodule) and file.size <= limits.FILE_BYTES
-        if not (is_plain and has_a_readable_name(path)):
+        if not (is_plain(file) and has_a_readable_name(path)):
             return ()
-        [findings] = self._file(path, file, used=set())
+        findings = self._parse_aside(path, file)
         return (*findings.declarations, *findings.foreign)
+
+    def _parse_aside(self, path: str, file: SourceFile) -> Findings:
+        """Outside a whole read, which alone knows all that is still needed."""
+        self._aside.add((path, file.digest))
+        [findings] = self._file(path, file, used=set())
+        return findings
+
+    def _forget_aside(self, tree: Tree) -> None:
+        while self._aside:
+            path, digest = self._aside.pop()
+            if path not in tree or tree[path].digest != digest:
+                self._cache.pop((path, digest), None)
+
+    def _select(self, roots: list[Root]) -> list[tuple[Root, Selection]]:
+        select = partial(Selection, renders_charts=self._grammar.helm is not None)
+        return [(root, select(root.layout, root.path)) for root in roots]
 
     def _read(
         self,
-        roots: list[Root],
+        selections: list[tuple[Root, Selection]],
         decryption: Decryption,
         used: set[Hashable],
         skipped: Collection[str] = (),
     ) -> Declarations:
         files: set[str] = set()
-        select = partial(Selection, renders_charts=self._grammar.helm is not None)
-        selections = [(root, select(root.layout, root.path)) for root in roots]
         self._decrypter = Decrypter(self._grammar, decryption, self._decrypter)
         declarations = add_up(self._parts(selections, set(skipped), files, used))
         declarations = with_unidentified(declarations, decryption)

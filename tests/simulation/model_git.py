@@ -86,7 +86,7 @@ class ModelRepository:
             raise PermanentError(f"There is no branch, tag or commit {ref!r}: correct the ref.")
         return Commit(sha, self.commits[sha].author)
 
-    def tree(self, sha):
+    def tree(self, sha, near=None):
         return self.commits[sha].tree
 
     def is_branch(self, ref, access=None):

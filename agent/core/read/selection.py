@@ -14,12 +14,17 @@ KUSTOMIZATION_FILES: Final = ("kustomization.yaml", "kustomization.yml", "Kustom
 CHART_FILE: Final = "Chart.yaml"
 _PARTS_OF_CHARTS: Final = (CHART_FILE, "templates", "charts")
 _SUFFIXES: Final = (".yaml", ".yml", ".json")
+_STEERING: Final = (*KUSTOMIZATION_FILES, CHART_FILE, IGNORE_FILE)
 
 _Rules: TypeAlias = tuple[IgnoreFile, ...]
 
 
 def has_a_readable_name(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
+
+
+def is_plain(file: SourceFile) -> bool:
+    return not (file.is_link or file.is_submodule) and file.size <= limits.FILE_BYTES
 
 
 def chart_of(path: str, exists: Callable[[str], object]) -> str | None:
@@ -51,7 +56,8 @@ class Selection:
         self.is_ignored = False  # The path itself.
         self._layout = layout
         self._ignore_files: dict[str, IgnoreFile | None] = {}
-        self._entered: set[str] = set()
+        self._entered: dict[str, _Rules] = {}
+        self._path, self._follows_links = path, False
         self._waiting: list[tuple[str, str, _Rules]] = []
         try:
             self._start(path)
@@ -70,6 +76,25 @@ class Selection:
         found = (file for file in self._ignore_files.values() if file and file.patterns)
         rules = sorted((file.folder, file.patterns) for file in found)
         return hashlib.sha256(ascii(rules).encode()).hexdigest()[:16] if rules else ""
+
+    def stays_valid(self, path: str, *versions: SourceFile | None) -> bool:
+        """Whether a change between these versions of a file leaves the choice of all others."""
+        folder, _, name = path.rpartition("/")
+        is_simple = not (self.kustomizations or self.charts or self.errors or self._follows_links)
+        return (
+            is_simple
+            and self._path in self._entered
+            and self._layout.is_folder(folder)
+            and name not in _STEERING
+            and chart_of(path, self._layout.file) is None
+            and all(is_plain(each) for each in versions if each)
+        )
+
+    def would_take(self, path: str) -> bool:
+        """For a file whose change leaves the selection valid."""
+        folder, _, name = path.rpartition("/")
+        is_seen = folder in self._entered and name[:1] != "." and has_a_readable_name(name)
+        return is_seen and not is_ignored(self._entered[folder], path, is_folder=False)
 
     def _set_charts_apart(self, are_rendered: bool) -> None:
         members: dict[str, list[str]] = {}
@@ -120,8 +145,7 @@ class Selection:
         """`folder` is the way by which `real` was reached, which is what patterns match."""
         if real in self._entered:
             return
-        self._entered.add(real)
-        rules = self._with_rules_of(folder, real, rules)
+        rules = self._entered[real] = self._with_rules_of(folder, real, rules)
         names = sorted(name for name in self._layout.names(real) or () if name[:1] != ".")
         for name in names:
             path = join(folder, name)
@@ -133,7 +157,7 @@ class Selection:
 
     def _consider(self, path: str, entry: str, rules: _Rules) -> None:
         file = self._layout.file(entry)
-        real = resolve(self._layout, entry) if file and file.is_link else entry
+        real = self._resolve(entry) if file and file.is_link else entry
         target = file if real == entry or real is None else self._layout.file(real)
         is_folder = real is None or target is None or target.is_submodule
         if not (is_folder or has_a_readable_name(path)):
@@ -144,6 +168,11 @@ class Selection:
             self.errors[entry] = broken_link()
         else:
             self._take(path, real, rules)
+
+    def _resolve(self, path: str) -> str | None:
+        real = resolve(self._layout, path)
+        self._follows_links |= real != path
+        return real
 
     def _with_rules_of(self, folder: str, real: str, rules: _Rules) -> _Rules:
         if folder not in self._ignore_files:
@@ -159,7 +188,7 @@ class Selection:
     def _ignore_file(self, folder: str, path: str) -> IgnoreFile | None:
         if self._layout.file(path) is None:
             return None
-        file = self._layout.file(resolve(self._layout, path) or "")
+        file = self._layout.file(self._resolve(path) or "")
         if file is None or file.is_submodule:
             raise broken_link()
         if file.size > limits.FILE_BYTES:

@@ -95,13 +95,18 @@ class Checkout:
             raise RefusedCommitError(str(error), head.sha) from error
         self._read_with = decryption
         is_new = (head, declarations) != (self.head, self.declarations)
+        if self.head and self.declarations.complete:  # It is likely to be the baseline.
+            self._earlier = self.head.sha, self.declarations
         self.head, self._tree, self.declarations = head, tree, declarations
         if is_new:
             self._authors, self._claims, self._searched = {}, {}, None
         return is_new
 
     def _tree_to_read(self, sha: str) -> Tree:
-        return self._mirror.tree(sha)
+        return self._tree_at(sha)
+
+    def _tree_at(self, sha: str) -> Tree:
+        return self._mirror.tree(sha, (self.head.sha, self._tree) if self.head else None)
 
     def revision(self, inventory: Inventory, baseline: Json, others: Iterable[Source]) -> Revision:
         """Asks the history only about what the inventory has found to differ."""
@@ -161,7 +166,7 @@ class Checkout:
             return self.declarations
         if self._earlier[0] != sha:  # The history asks for a commit's parent, and then for that.
             keys = replace(self._read_with, is_required=False)  # Its key may be gone.
-            tree = self._mirror.tree(sha)
+            tree = self._tree_at(sha)
             self._earlier = sha, read_if_there(self._reader, tree, self._source.path, keys)
         return self._earlier[1]
 

@@ -215,3 +215,15 @@ def test_descriptors_and_children_stay_flat(origin, mirror, cache):
         assert now[1] == children
     mirror.close()
     assert command_lines(str(cache)) == []
+
+
+def test_a_tree_that_is_derived_from_a_known_one_is_the_same(origin, mirror):
+    old = origin.commit({"kept": "1", "edited": "1", "gone": "1", "folder": "1", "link": "1"})
+    for name in ("gone", "folder", "link"):
+        (origin.path / name).unlink()
+    (origin.path / "link").symlink_to("kept")
+    new = origin.commit({"edited": "22", "folder/inner file": "1"})
+    mirror.fetch("main")
+    for known, wanted in ((old, new), (new, old), (new, new)):
+        assert mirror.tree(wanted, (known, mirror.tree(known))) == mirror.tree(wanted)
+    assert mirror.tree(new, ("1" * 40, mirror.tree(old))) == mirror.tree(new)
