@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import reading, rows
+from benchmarks import console, reading, rows
 from benchmarks.stage import new_stage
 
 # These share one large sync, and run in this order.
@@ -12,6 +12,7 @@ _AFTER_LARGE = {
     "large": rows.stored_size,
     "commit": rows.one_line_commit,
     "poll": rows.idle_polls,
+    "console": console.pages,
     "restart": rows.restart,
 }
 # These start from nothing, at the size that the named option gives.

@@ -118,8 +118,8 @@ class Stage:
         fields = self._proc("stat").rpartition(")")[2].split()
         return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
-    def peak_mib(self):
-        return self._counted("VmHWM") / 1024
+    def peak_mib(self, process=None):
+        return self._counted("VmHWM", process) / 1024
 
     def threads(self):
         return self._counted("Threads")
@@ -137,8 +137,9 @@ class Stage:
                     counts["writes to objects"] += int(sample.value)
         return counts
 
-    def _counted(self, field):
-        return int(re.search(rf"{field}:\s*(\d+)", self._proc("status"))[1])
+    def _counted(self, field, process=None):
+        return int(re.search(rf"{field}:\s*(\d+)", self._proc("status", process))[1])
 
-    def _proc(self, name):
-        return Path(f"/proc/{self.served.process.pid}/{name}").read_text()
+    def _proc(self, name, process=None):
+        """By default, of the agent."""
+        return Path(f"/proc/{(process or self.served.process).pid}/{name}").read_text()
