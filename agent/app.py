@@ -11,7 +11,7 @@ from typing import Any, Final, TypeVar
 import structlog
 
 from agent.kube.api import MisconfiguredError
-from agent.kube.cache import Cache
+from agent.kube.cache import WATCHED, Cache
 from agent.kube.cluster import Cluster
 from agent.kube.events import Events
 from agent.kube.installation import load_installation
@@ -37,6 +37,7 @@ _NOTIFY_SECONDS_IF_STOPPED: Final = 3
 _LONGEST_PAUSE: Final = 8  # Seconds between two turns.
 # An API server that has just come up may refuse what it is about to allow and to serve.
 _WARM_UP_SECONDS: Final = 30
+_NEEDED_TO_FETCH: Final = (kinds.SOURCE, kinds.NAMESPACE)
 
 _log = structlog.get_logger()
 
@@ -118,7 +119,7 @@ class Service:
     async def _lead(self, supervise: Callable[[Agent], Awaitable[_T]], scheduled: bool) -> _T:
         # Each turn starts afresh, so that the cache holds all that the last leader wrote.
         cache, events, brokers = Cache(self._api), Events(self._api), Brokers()
-        await cache.fill()
+        await cache.fill(_NEEDED_TO_FETCH)
         namespace = self._settings.agent_namespace
         installation = await load_installation(self._api, namespace, datetime.now(UTC))
         observer = Observers(EventRecorder(events), *self._observers)
@@ -129,8 +130,29 @@ class Service:
         runtime = Runtime(cache, brokers.call, self._settings, installation, observer, is_leader)
         if self._own:
             await self._own.maintain(cache, namespace)
+        sources = Sources(runtime, self._own, scheduled=scheduled)
+        runtime.cache_filled.clear()
+        try:
+            # Git is read while the API server lists the rest.
+            return await while_running(
+                self._serve(supervise, sources, runtime, events), sources.run()
+            )
+        finally:
+            self._agent = None
+            await brokers.close()
+
+    async def _serve(
+        self,
+        supervise: Callable[[Agent], Awaitable[_T]],
+        sources: Sources,
+        runtime: Runtime,
+        events: Events,
+    ) -> _T:
+        cache = runtime.cache
+        await cache.fill(kind for kind in WATCHED if kind not in _NEEDED_TO_FETCH)
         await cache.workloads.load()
-        agent = self._agent = Agent(runtime, Sources(runtime, self._own, scheduled=scheduled))
+        runtime.cache_filled.set()
+        agent = self._agent = Agent(runtime, sources)
 
         async def supervised() -> _T:
             notify_seconds = _NOTIFY_SECONDS_IF_STOPPED
@@ -139,19 +161,15 @@ class Service:
                 notify_seconds = _NOTIFY_SECONDS
                 return result
             finally:
-                if is_leader():
+                if runtime.is_leader():
                     with suppress(TimeoutError):
                         await asyncio.wait_for(agent.drain(), _DRAIN_SECONDS)
                     await asyncio.gather(events.flush(), agent.notifications.flush(notify_seconds))
 
         background = [cache.follow(), events.run(), *agent.loops()]
-        if self._own and scheduled:
+        if self._own and sources.is_scheduled:
             background.append(self._own.keep(runtime))
-        try:
-            return await while_running(supervised(), *background)
-        finally:
-            self._agent = None
-            await brokers.close()
+        return await while_running(supervised(), *background)
 
     async def _listen(
         self, listener: Listener, stack: AsyncExitStack

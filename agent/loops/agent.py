@@ -40,7 +40,8 @@ class Agent:
         return busy or self.requests.is_busy or self.runtime.cache.workloads.is_loading
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
-        loops = [each.run() for each in (self.sources, self.catalog, self.lifecycle, self.statuses)]
+        """Besides that of the sources, which starts before the cache is filled."""
+        loops = [each.run() for each in (self.catalog, self.lifecycle, self.statuses)]
         loops += (self.notifications.run(), self.requests.run())
         if self.runtime.settings.verify_interval:
             loops.append(Verifier(self.runtime, self.lifecycle).run())

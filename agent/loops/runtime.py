@@ -62,6 +62,12 @@ class Observers(Observer):
             observer.failed(key, error)
 
 
+def _already_set() -> asyncio.Event:
+    event = asyncio.Event()
+    event.set()
+    return event
+
+
 @dataclass
 class Runtime:
     cache: Cache
@@ -79,6 +85,8 @@ class Runtime:
     verdicts: dict[Key, Verdict] = field(default_factory=dict)  # Each until its object changes.
     ledgers: dict[Key, Recorded] = field(default_factory=dict)  # By source.
     ledger_waiters: defaultdict[Key, Waiters] = field(default_factory=lambda: defaultdict(Waiters))
+    # Until then, a source may read Git, but nothing may be concluded from the cache.
+    cache_filled: asyncio.Event = field(default_factory=_already_set)
 
     async def call(self, call: Call) -> Reply:
         if not self.is_leader():

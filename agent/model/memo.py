@@ -1,7 +1,9 @@
 """Remembering what was derived from an object. That is safe, since none is edited in place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
+from itertools import chain, compress, repeat
+from operator import is_not
 from typing import Final, TypeVar
 
 from agent.model.objects import Json
@@ -24,3 +26,13 @@ def once_per_object(derive: Callable[[Json], _T]) -> Callable[[Json], _T]:
         return entry[1]
 
     return remembered
+
+
+def differences(before: Collection[_T], after: Collection[_T]) -> list[_T]:
+    """What only one of the two holds, by identity. What keeps its place costs very little."""
+    has_moved = list(map(is_not, before, after))
+    old, new = (
+        {id(each): each for each in compress(side, chain(has_moved, repeat(True)))}
+        for side in (before, after)
+    )
+    return [each for id_, each in (old | new).items() if id_ not in old or id_ not in new]

@@ -29,7 +29,7 @@ class Store:
         return self._objects.get(key)
 
     def find(self, term: Term) -> list[Json]:
-        return [self._objects[key] for key in self._keys.get(term, ())]
+        return list(map(self._objects.__getitem__, self._keys.get(term, ())))
 
     def put(self, obj: Json) -> None:
         self._change(key_of(obj), obj)

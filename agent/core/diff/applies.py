@@ -78,7 +78,8 @@ def problems_from(declaration: Declaration, blocked: BlockedError) -> list[Probl
 
 
 def add_applies(given: DiffInput, applies: Applies, leaving: set[Key]) -> None:
-    applies.report(clashes(given.declarations, given.view))
+    if given.inventory.may_clash:
+        applies.report(clashes(given.declarations, given.view))
     planner = _ApplyPlanner(given, applies, leaving)
     changed = given.inventory.changed
     if applies.dry_run.store.find(indexes.of_kind(kinds.POLICY)):  # An edit may make room.

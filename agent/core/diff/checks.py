@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Final
+from typing import Final, TypeAlias
 
 from agent.core.catalog.offerings import selector_of
 from agent.core.cluster import indexes
@@ -17,6 +17,8 @@ from agent.model.health import BlockedError
 from agent.model.objects import Json, Key, annotations_of, is_deleting, key_of, spec_of
 
 SECRET_PATH: Final = ("spec", "secretName")
+
+Claim: TypeAlias = tuple[str, ...]  # The key of a Secret, or a kind and an ID.
 
 
 class Checks:
@@ -107,20 +109,25 @@ def check_same_class(live: Json, wanted: Json) -> None:
         )
 
 
+def claims_of(declaration: Declaration) -> Iterator[Claim]:
+    """What no other declaration may name."""
+    if declaration.key.kind == kinds.BINDING.name:
+        yield secret_key(declaration.body)
+    if id_ := spec_of(declaration.body).get("externalID"):
+        yield declaration.key.kind, id_
+
+
 def clashes(declarations: Declarations, view: View) -> Iterator[Problem]:
-    groups: dict[tuple[str, ...], list[Declaration]] = {}
-    for key, declaration in declarations.valid.items():
-        spec = spec_of(declaration.body)
-        if key.kind == kinds.BINDING.name:
-            groups.setdefault(secret_key(declaration.body), []).append(declaration)
-        if id_ := spec.get("externalID"):
-            groups.setdefault((key.kind, id_), []).append(declaration)
+    groups: dict[Claim, list[Declaration]] = {}
+    for declaration in declarations.valid.values():
+        for claim in claims_of(declaration):
+            groups.setdefault(claim, []).append(declaration)
     for claim, group in groups.items():
         if len(group) > 1:
             yield from _clash(claim, group, view)
 
 
-def _clash(claim: tuple[str, ...], group: list[Declaration], view: View) -> Iterator[Problem]:
+def _clash(claim: Claim, group: list[Declaration], view: View) -> Iterator[Problem]:
     about_secret = isinstance(claim, Key)
 
     def has_it(declaration: Declaration) -> bool:

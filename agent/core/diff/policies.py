@@ -40,8 +40,9 @@ def with_delays(changes: list[Change], dry_run: DryRun) -> Iterator[Change]:
 
 def standing_breaches(given: DiffInput, coming: View, covered: Container[Key]) -> Iterator[Problem]:
     """What runs is left alone, but a reviewer should know that it could not be made again."""
-    unchanged = given.inventory.matches if coming.find(indexes.of_kind(kinds.POLICY)) else {}
-    for key, (declaration, obj) in unchanged.items():
+    unchanged = given.unchanged() if coming.find(indexes.of_kind(kinds.POLICY)) else ()
+    for declaration, obj in unchanged:
+        key = declaration.key
         if key.kind != kinds.INSTANCE.name or key in covered or not accepted_id(obj):
             continue
         try:

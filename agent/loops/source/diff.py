@@ -11,7 +11,8 @@ from typing import Final
 
 from agent.core.cluster.source_spec import source_from
 from agent.core.cluster.store import Store
-from agent.core.diff.given import Inventory, inventory_of
+from agent.core.diff.given import Inventory
+from agent.core.diff.inventory import inventory_of
 from agent.core.diff.mismatch import with_mismatch
 from agent.core.diff.notes import squash_warnings
 from agent.core.diff.partial import Partial

@@ -57,8 +57,7 @@ class SourceLoop:
         self._wake, self._poll_wanted = asyncio.Event(), asyncio.Event()
         self._failed_polls = 0
         self._retry: asyncio.TimerHandle | None = None
-        for obj in runtime.cache.store.find(self._term):
-            self._track(obj)
+        self.find_unsettled()
         self.poll()
 
     @property
@@ -117,6 +116,10 @@ class SourceLoop:
         held = (key.namespace for hold in holds for key, _ in hold.leaving)
         return not namespace or namespace in held
 
+    def find_unsettled(self) -> None:
+        for obj in self._runtime.cache.store.find(self._term):
+            self._track(obj)
+
     def _track(self, obj: Json) -> None:
         health = health_of(obj)
         is_ours = is_owned_by(obj, self.key) and not is_released(obj)
@@ -124,7 +127,11 @@ class SourceLoop:
             self.unsettled[key_of(obj)] = health
 
     async def run(self) -> None:
-        await while_running(self._run_passes(), self.ledger.run())
+        await while_running(self._run_passes(), self._keep_ledger())
+
+    async def _keep_ledger(self) -> None:
+        await self._runtime.cache_filled.wait()
+        await self.ledger.run()
 
     async def _run_passes(self) -> None:
         cut_short = 0

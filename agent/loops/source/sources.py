@@ -36,6 +36,10 @@ class Sources:
         self._started = False
 
     @property
+    def is_scheduled(self) -> bool:
+        return self._scheduler is not None
+
+    @property
     def is_busy(self) -> bool:
         return not self._started or any(loop.is_busy for loop in self.loops.values())
 
@@ -53,9 +57,12 @@ class Sources:
             self._scheduler.start()
         try:
             async with self._group:
-                store.listeners.append(self._on_change)
                 for stored in store.find(indexes.of_kind(kinds.SOURCE)):
                     self._on_source(key_of(stored), None, stored)
+                await self._runtime.cache_filled.wait()  # No watch runs before that.
+                store.listeners.append(self._on_change)
+                for loop in self.loops.values():
+                    loop.find_unsettled()
                 self._started = True
                 try:
                     await asyncio.Future()

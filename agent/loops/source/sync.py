@@ -10,7 +10,8 @@ from typing import TypeVar
 from agent.core.cluster import indexes
 from agent.core.cluster.source_spec import source_from
 from agent.core.cluster.store import Store
-from agent.core.diff.given import Inventory, Matches, inventory_of
+from agent.core.diff.given import Inventory
+from agent.core.diff.inventory import InventoryTracker
 from agent.core.ledger.positions import fault_of, has_just_recovered, recovery_note
 from agent.core.prune.holds import approvals
 from agent.core.source import status
@@ -62,7 +63,7 @@ class SourceSync:
         self._checkout: Checkout | None = None
         self._baseline: Json | None = None
         self._fetched: datetime | None = None  # When this pass's fetch began, if it has made one.
-        self._matches: Matches = {}
+        self._inventory = InventoryTracker(key)
         self._applier = Applier(runtime, self._supporting)
         self._status_writes = Retries(runtime)
         self._handled_request = ""
@@ -97,6 +98,7 @@ class SourceSync:
             source = source_from(stored, self._runtime.settings)
             if source.suspend:
                 self.change_set = None
+                await self._runtime.cache_filled.wait()
                 await self._publish(stored, status.SUSPENDED)
                 if fetch:
                     await self._ledger.check()
@@ -106,6 +108,7 @@ class SourceSync:
         except BrokersyncError as error:
             self.is_outdated |= self.failure is None
             self.failure = error
+        await self._runtime.cache_filled.wait()
         if fetch:
             self._handled_request = request
         if fetch or self._fetched:  # After the fetch, so that no commit outruns a takeover.
@@ -165,10 +168,7 @@ class SourceSync:
             return False  # It was edited during the fetch, and the next pass is on its way.
         if has_just_recovered(stored):  # Its records may not have reached the cache yet.
             await self._list_records(view)
-        found = await self._off_loop(
-            lambda: inventory_of(self._key, checkout.declarations, view, self._matches)
-        )
-        self._matches = found.matches
+        found = await self._off_loop(lambda: self._inventory.take(checkout.declarations, view))
         arriving = (each.key for each in found.changed if not view.get(each.key))
         if any(key.kind == kinds.INSTANCE.name for key in arriving):
             await self._list_records(view)

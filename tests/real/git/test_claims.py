@@ -2,7 +2,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from agent.core.cluster.store import Store
-from agent.core.diff.given import inventory_of
+from agent.core.diff.inventory import inventory_of
 from agent.loops.source.checkout import Checkout
 from agent.model.commits import GitAccess
 from agent.model.objects import Key, key_of

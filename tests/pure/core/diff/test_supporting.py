@@ -10,7 +10,8 @@ import yaml
 from agent.core.cluster.store import Store
 from agent.core.diff import planner
 from agent.core.diff.desired import desired
-from agent.core.diff.given import DiffInput, inventory_of
+from agent.core.diff.given import DiffInput
+from agent.core.diff.inventory import inventory_of
 from agent.core.diff.supporting.comparison import is_in_place
 from agent.core.diff.supporting.documents import documents_in
 from agent.core.diff.supporting.inventory import Live, SupportingInventory
