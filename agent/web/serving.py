@@ -4,12 +4,15 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Final
 
 import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agent.model.errors import PermanentError
+
+_LONGEST_HEADER: Final = 64 << 10  # An ID token that names many groups exceeds the usual 8 KiB.
 
 _log = structlog.get_logger()
 
@@ -21,7 +24,9 @@ logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
 async def serving(application: web.Application, host: str, port: int) -> AsyncIterator[int]:
     """Yields the port. An empty host is every address, and port 0 is any free one."""
     application.middlewares.insert(0, _logging_bugs)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(
+        application, access_log=None, shutdown_timeout=1, max_field_size=_LONGEST_HEADER
+    )
     await runner.setup()
     try:
         try:

@@ -118,6 +118,7 @@ def test_in_the_cluster_each_request_has_only_the_rights_of_its_token(scene, in_
 
         assert http.get("/").status_code == 401
         assert get("/", "not-a-token").status_code == 401
+        assert get("/", "long" * 5000).status_code == 401
         assert get("/diff", approver).status_code == 404
         for path in (
             "/instances",
