@@ -4,9 +4,11 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Final
 
 from agent.core.cluster.indexes import Term
+from agent.core.cluster.keys_by_term import KeysByTerm
 from agent.model.objects import Key
 
 _STARTS_PER_TURN = 16  # Then the event loop serves watches and the Lease again.
@@ -74,20 +76,24 @@ class Dependencies:
 
     def __init__(self) -> None:
         self._reads: dict[Key, tuple[Term, ...]] = {}
-        self._readers: dict[Term, dict[Key, None]] = {}
+        self._readers = KeysByTerm()
 
     def set(self, key: Key, reads: Iterable[Term]) -> None:
         for term in self._reads.pop(key, ()):
-            del self._readers[term][key]
-            if not self._readers[term]:
-                del self._readers[term]
-        if terms := tuple(reads):
+            self._readers.remove(term, key)
+        if terms := tuple(map(_interned, reads)):
             self._reads[key] = terms
             for term in terms:
-                self._readers.setdefault(term, {})[key] = None
+                self._readers.add(term, key)
 
     def readers_of(self, terms: Iterable[Term]) -> list[Key]:
-        return [key for term in sorted(terms) for key in self._readers.get(term, ())]
+        return [key for term in sorted(terms) for key in self._readers.get(term)]
+
+
+@lru_cache(maxsize=1024)
+def _interned(term: Term) -> Term:
+    """Thousands of decisions read the same class, plan and broker."""
+    return term
 
 
 class Lanes:

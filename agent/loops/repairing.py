@@ -99,4 +99,7 @@ class Repairs:
 
 def _own(obj: Json) -> Json:
     """The prune mark is the source's."""
-    return {name: each for name, each in status_of(obj).items() if name != "pruneMark"}
+    status = status_of(obj)
+    if "pruneMark" not in status:
+        return status
+    return {name: each for name, each in status.items() if name != "pruneMark"}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Protocol, TypeAlias
 
 from agent.core.cluster.indexes import Term, terms_of
+from agent.core.cluster.keys_by_term import KeysByTerm
 from agent.model.objects import Json, Key, key_of
 
 # Called with the key, the object before and after, and every term that either is found under.
@@ -20,8 +21,7 @@ class Store:
     def __init__(self, objects: Iterable[Json] = ()) -> None:
         self.listeners: list[Listener] = []
         self._objects: dict[Key, Json] = {}
-        self._keys: dict[Term, dict[Key, None]] = {}  # Ordered, so that runs are repeatable.
-        self._unshared: set[Term] = set()  # The keys under any other term may also be a copy's.
+        self._keys = KeysByTerm()  # Ordered, so that runs are repeatable.
         for obj in objects:
             self.put(obj)
 
@@ -29,7 +29,7 @@ class Store:
         return self._objects.get(key)
 
     def find(self, term: Term) -> list[Json]:
-        return list(map(self._objects.__getitem__, self._keys.get(term, ())))
+        return list(map(self._objects.__getitem__, self._keys.get(term)))
 
     def put(self, obj: Json) -> None:
         self._change(key_of(obj), obj)
@@ -42,8 +42,7 @@ class Store:
         """A copy without listeners. Objects are never edited in place, so they are shared."""
         copy = Store()
         copy._objects = dict(self._objects)
-        copy._keys = dict(self._keys)
-        self._unshared.clear()
+        copy._keys = self._keys.copy()
         return copy
 
     def _change(self, key: Key, after: Json | None) -> None:
@@ -51,24 +50,15 @@ class Store:
         old = terms_of(before) if before else set()
         new = terms_of(after) if after else set()
         for term in old - new:
-            del self._keys_to_edit(term)[key]
-            if not self._keys[term]:
-                del self._keys[term]
-                self._unshared.remove(term)
+            self._keys.remove(term, key)
         for term in new - old:
-            self._keys_to_edit(term)[key] = None
+            self._keys.add(term, key)
         if after:
             self._objects[key] = after
         else:
             del self._objects[key]
         for listener in self.listeners:
             listener(key, before, after, old | new)
-
-    def _keys_to_edit(self, term: Term) -> dict[Key, None]:
-        if term not in self._unshared:
-            self._unshared.add(term)
-            self._keys[term] = dict(self._keys.get(term, {}))
-        return self._keys[term]
 
 
 class RecordingView:

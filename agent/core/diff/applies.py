@@ -28,6 +28,7 @@ from agent.model.declarations import Declaration, Problem, Severity
 from agent.model.health import BlockedError, Progress
 from agent.model.marks import Retain, with_mark
 from agent.model.objects import Json, Key, annotations_of, is_deleting, key_of, spec_of, status_of
+from agent.model.sharing import with_shared_parts
 from agent.model.steps import Write, WriteStatus
 
 _WITH_CALLS = (kinds.INSTANCE.name, kinds.BINDING.name)
@@ -228,7 +229,8 @@ class _ApplyPlanner:
             self._applies.problems += problems_from(declaration, refusal)
             return self._trials.waiting_for_room(change)
         assert change.after
-        return replace(change, writes=() if change.waits_for else (Write(change.after),))
+        after = with_shared_parts(change.after)
+        return replace(change, after=after, writes=() if change.waits_for else (Write(after),))
 
 
 def _name_in(prior: PriorInstance) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """A namespace's instances by price, so that to judge one more takes no pass over the others."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
@@ -71,7 +72,8 @@ class RunningTallies:
     """They follow a store. A namespace is counted when it is first asked about."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        # A cycle would keep each dry run's copy of the cluster until the next full collection.
+        self._store: Store = weakref.proxy(store)
         self._tallies: dict[str, Tally] = {}
         store.listeners.append(self._notice)
 
