@@ -21,7 +21,7 @@ def test_a_poll_that_finds_nothing_new_opens_no_tree(sim):
     sim.repo.commit(instance("orders"))
     sim.settle()
     opened, tree, polls = [], sim.repo.tree, sim.source.syncs["success"]
-    sim.repo.tree = lambda sha: opened.append(sha) or tree(sha)
+    sim.repo.tree = lambda sha, near: opened.append(sha) or tree(sha, near)
 
     sim.poll()
     sim.settle()
