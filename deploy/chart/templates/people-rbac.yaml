@@ -7,6 +7,17 @@
   resources: [gitsources, retainedinstances, servicepolicies]
   verbs: [get, list, watch]
 {{- end }}
+{{- define "brokersync.viewerRules" -}}
+{{ include "brokersync.readRules" . }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-info]
+  verbs: [get]
+{{- if .Values.rbac.consumers }}{{ include "brokersync.consumerRules" . | nindent 0 }}{{ end }}
+{{- end }}
 {{- if .Values.rbac.create }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -14,15 +25,7 @@ metadata:
   name: brokersync-viewer
   labels: {{- include "brokersync.labels" . | nindent 4 }}
 rules:
-  {{- include "brokersync.readRules" . | nindent 2 }}
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get, list]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [cluster-info]
-    verbs: [get]
-  {{- if .Values.rbac.consumers }}{{ include "brokersync.consumerRules" . | nindent 2 }}{{ end }}
+  {{- include "brokersync.viewerRules" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -77,12 +80,11 @@ metadata:
   name: brokersync-approver
   labels: {{- include "brokersync.labels" . | nindent 4 }}
 rules:
-  {{- include "brokersync.readRules" . | nindent 2 }}
+  {{- include "brokersync.viewerRules" . | nindent 2 }}
   - apiGroups: [brokersync.dev]
     resources: [gitsources, retainedinstances]
     verbs: [update, patch]
   - apiGroups: [servicecatalog.k8s.io]
     resources: [serviceinstances, servicebindings, servicebrokers, clusterservicebrokers]
     verbs: [update, patch]
-  {{- if .Values.rbac.consumers }}{{ include "brokersync.consumerRules" . | nindent 2 }}{{ end }}
 {{- end }}

@@ -205,6 +205,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - ''
   resources:
@@ -335,6 +336,22 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - cluster-info
+  verbs:
+  - get
 - apiGroups:
   - brokersync.dev
   resources:
