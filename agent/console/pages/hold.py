@@ -52,7 +52,7 @@ async def _show(visit: Visit, objection: Objection | None = None) -> web.Respons
         forge=Forge.of(source, store),
         shown=json.dumps([*hold_lines(key, hold)] if hold else []),
         to_be_typed=to_be_typed(hold) if hold else [],
-        is_approved=share["id"] in approvals(stored or {}),
+        is_approved=stored is not None and share["id"] in approvals(stored),
         may_approve=hold and await visit.view.may(Right("update", kinds.SOURCE, *key[1:])),
         objection=objection,
     )

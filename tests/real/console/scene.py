@@ -48,7 +48,8 @@ class Scene:
                 }
             )
             asked = ("auth", "can-i", "list", "serviceinstances.servicecatalog.k8s.io")
-            eventually(lambda: self.cluster.kubectl(*asked, kubeconfig=kubeconfig))
+            where = f"--namespace={namespace or self.shop}"
+            eventually(lambda: self.cluster.kubectl(*asked, where, kubeconfig=kubeconfig))
         return kubeconfig
 
     def _install_roles(self):
@@ -84,19 +85,20 @@ class Scene:
     def _make_trouble(self):
         world, repo, broker = self.world, self.world.repo, self.world.broker
         broker.amend("provision", {"dashboard_url": SCRIPT_URL})
-        repo.commit(instance("sessions", "medium", parameters={"size": 1}), remove=["carts"])
+        repo.commit(instance("sessions", "medium", parameters={"size": 1}))
         sessions = world.wait_until_ready("ServiceInstance", "sessions")
         broker.instances[sessions["spec"]["externalID"]].parameters = {"size": 2}
         broker.answer("provision", 400, {"description": MARKUP}, times=None)
         lines = (repo.path / "suggestions.yaml").read_text().splitlines(keepends=True)
         off = {"suggestions.yaml": "".join(f"# {line}" for line in lines)}
-        repo.commit(instance("reminders"), off, author=REMOVER)
-
-        def has(name, condition, status):
-            return self.cluster.condition("ServiceInstance", name, condition)["status"] == status
-
-        eventually(
-            lambda: has("reminders", "Stalled", "True") and world.source()["status"]["holds"]
-        )
-        eventually(lambda: has("sessions", "Verified", "False"))
+        # Apart, since an instance that arrives while another leaves is held as a rename.
+        repo.commit(instance("reminders"))
+        eventually(lambda: self._has("reminders", "Stalled", "True"))
+        repo.commit(remove=["carts"])
         eventually(lambda: world.instance("carts")["status"]["pruneMark"])
+        repo.commit(off, author=REMOVER)
+        eventually(lambda: world.source()["status"]["holds"])
+        eventually(lambda: self._has("sessions", "Verified", "False"))
+
+    def _has(self, name, condition, status):
+        return self.cluster.condition("ServiceInstance", name, condition)["status"] == status

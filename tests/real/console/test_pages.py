@@ -43,7 +43,7 @@ def test_the_list_is_searched_filtered_and_sorted_by_keyboard_and_in_its_url(sce
     page.keyboard.type(" no-such")
     expect(page.locator("#list")).to_contain_text("No instance matches")
 
-    page.get_by_label("Search").fill("small")
+    page.get_by_role("searchbox").fill("small")
     page.get_by_label("State").select_option("attention")
     page.get_by_label("Namespace").select_option(scene.shop)
     expect(names).to_have_text(["reminders", "carts"])
@@ -124,6 +124,7 @@ def test_who_may_only_read_gets_no_button_but_whom_to_ask(scene, new_console):
         expect(viewer.go(page, path).locator("main")).to_contain_text(words)
         expect(page.get_by_role("button")).to_have_count(0)
     expect(page.locator("#consumers")).to_contain_text("That is unknown")
+    assert "watch failing" not in viewer.command.logs
 
 
 def test_a_team_sees_and_rotates_in_its_namespace_and_learns_nothing_of_another(scene, new_console):
