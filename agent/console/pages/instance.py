@@ -62,7 +62,7 @@ def _concerns(hold: Json, key: Key) -> bool:
 
 
 def _details(instance: Json, overview: dict[str, list[Json]], view: View) -> Json:
-    spec, status, charge = spec_of(instance), status_of(instance), charge_of(instance, view)
+    spec, status = spec_of(instance), status_of(instance)
     request = status.get("externalProperties") or status.get("inProgressProperties") or {}
     broker = Key(*request["broker"]) if "broker" in request else None
     # Only what the object declares. A value from a Secret, or from SOPS, is never in it.
@@ -71,7 +71,7 @@ def _details(instance: Json, overview: dict[str, list[Json]], view: View) -> Jso
         "applied": applied_of(instance),
         "created": instance["metadata"]["creationTimestamp"],
         "dashboard": without_credentials(status.get("dashboardURL") or ""),
-        "monthly": charge.monthly if charge else None,
+        "charge": charge_of(instance, view),
         "broker": broker,
         "broker_entry": next((e for e in overview["brokers"] if key_in(e) == broker), None),
         "parameters": as_yaml(declared).strip() if declared else "",

@@ -72,6 +72,10 @@ def test_an_instance_is_shown_from_its_commit_to_its_workloads(scene, console):
     expect(page.locator("#details")).to_contain_text("<b>orders.yaml:10")
     expect(page.get_by_role("link", name="Dashboard")).to_have_attribute("href", DASHBOARD)
 
+    expect(page.locator("#details")).to_contain_text("5.00 USD")
+    console.go(page, f"/instances/{scene.shop}/reminders")
+    expect(page.locator("#details")).to_contain_text("None, while no broker holds it")
+
     console.go(page, f"/instances/{scene.shop}/carts")
     expect(page.locator("h1")).to_contain_text("in the bin")
     expect(page.locator("#waits")).to_contain_text("Then its data is destroyed")
