@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Final, Literal
 
 import typer
 
-from agent.cli.flags import ClusterFlags, SourceFlags, flag, grouped
+from agent.cli.flags import ClusterFlags, flag, grouped
+from agent.cli.source_flags import SourceFlags
 from agent.model.errors import PermanentError
 
 if TYPE_CHECKING:

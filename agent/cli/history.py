@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent.cli.flags import ClusterFlags, Output, SourceFlags, flag, grouped, listed, spec_over
+from agent.cli.flags import ClusterFlags, Output, flag, grouped, listed
+from agent.cli.source_flags import SourceFlags, spec_over
 from agent.model import kinds
 from agent.model.commits import GitAccess
 from agent.model.errors import PermanentError

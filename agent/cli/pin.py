@@ -7,7 +7,8 @@ import typer
 
 from agent.cli import targets
 from agent.cli.consent import say
-from agent.cli.flags import ClusterFlags, DefaultNamespace, HelmFlags, grouped
+from agent.cli.flags import ClusterFlags, grouped
+from agent.cli.source_flags import DefaultNamespace, HelmFlags
 from agent.core.text.wording import counted
 from agent.model import kinds
 from agent.model.objects import key_of

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Annotated
 
 from agent.cli.consent import Yes, ask_first, say
-from agent.cli.flags import ClusterFlags, SourceFlags, flag, grouped, listed, spec_over
+from agent.cli.flags import ClusterFlags, flag, grouped, listed
+from agent.cli.source_flags import SourceFlags, spec_over
 from agent.model import kinds
 from agent.model.errors import PermanentError
 from agent.model.objects import Key, spec_of

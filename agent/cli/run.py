@@ -5,18 +5,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from agent.cli import flags
-from agent.cli.flags import duration_flag, flag, grouped, listen_address
+from agent.cli.flags import AgentFlags, ClusterFlags, duration_flag, flag, grouped, listen_address
+from agent.cli.source_flags import ForgeFlags, SourceFlags
 from agent.model.errors import PermanentError
 from agent.model.times import parse_duration
 
 
 @grouped
 def run(
-    source: flags.SourceFlags,
-    forge: flags.ForgeFlags,
-    where: flags.ClusterFlags,
-    agent: flags.AgentFlags,
+    source: SourceFlags,
+    forge: ForgeFlags,
+    where: ClusterFlags,
+    agent: AgentFlags,
     interval: Annotated[
         str | None, duration_flag("The time between polls. By default 30s.", "Source")
     ] = None,

@@ -5,21 +5,21 @@ from typing import Annotated
 
 import typer
 
-from agent.cli import flags
 from agent.cli.consent import say
-from agent.cli.flags import duration_flag, grouped
+from agent.cli.flags import AgentFlags, ClusterFlags, Output, duration_flag, grouped
+from agent.cli.source_flags import ForgeFlags, SourceFlags
 from agent.model.sight import Sight
 from agent.model.times import parse_duration
 
 
 @grouped
 def sync(
-    source: flags.SourceFlags,
-    forge: flags.ForgeFlags,
-    where: flags.ClusterFlags,
-    agent: flags.AgentFlags,
+    source: SourceFlags,
+    forge: ForgeFlags,
+    where: ClusterFlags,
+    agent: AgentFlags,
     timeout: Annotated[str, duration_flag("When to stop waiting.")] = "10m",
-    output: flags.Output = "text",
+    output: Output = "text",
 ) -> None:
     """Sync once, through to the brokers. Exits 0 if converged, 1 if not yet, 2 on an error."""
     from agent.app import Service

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from agent.cli.flags import AlsoKind, DefaultNamespace, HelmFlags, IgnoreKind, flag, grouped, listed
+from agent.cli.flags import flag, grouped, listed
+from agent.cli.source_flags import AlsoKind, DefaultNamespace, HelmFlags, IgnoreKind
 from agent.core.text.wording import counted
 from agent.model import kinds
 from agent.model.declarations import Declarations, Problem, Severity

@@ -16,7 +16,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-_SLOW_IMPORTS = ("agent.cli.main", "agent.cli.flags", "agent.app", "agent.cli.one_pass")
+_SLOW_IMPORTS = ("agent.cli.main", "agent.cli.source_flags", "agent.app", "agent.cli.one_pass")
 _READ_AT_IMPORT = ("PYTHON", "SSL_CERT_")
 _ASKING = threading.Lock()
 
