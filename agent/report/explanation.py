@@ -84,7 +84,8 @@ def explanations(
 def _of_object(entry: Json, view: View) -> Iterator[Json]:
     """The most pressing first."""
     key = key_in(entry)
-    obj = view.get(key) or {}
+    # A source that the agent has told of has no object here.
+    obj = view.get(key) or {"metadata": {"creationTimestamp": entry["since"]}}
     conditions = (condition_of(obj, each) for each in ("Stalled", "Reconciling", "Ready"))
     since = next(filter(None, conditions), {}).get("lastTransitionTime")
     since = since or obj["metadata"]["creationTimestamp"]

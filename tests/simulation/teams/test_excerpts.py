@@ -10,6 +10,7 @@ from agent.model.objects import Key
 from agent.report.bills import Statement, statement_json
 from agent.report.excerpts import overview_in_sight
 from agent.report.explanation import explanation_lines, explanations
+from agent.report.overview import key_in
 from tests.simulation.guarding import BROKEN, RETAIN, configure, given, holds, push
 from tests.simulation.service_policies.common import policy, price
 from tests.simulation.teams.common import seen, told
@@ -93,3 +94,13 @@ def test_without_an_answer_the_report_says_so_and_no_request_is_left(sim):
     assert {"any ClusterServicePlan", "any RetainedInstance"} < set(sight.unseen)
     assert sight.unseen[-1].endswith("it has not answered within 5s")
     assert sim.cluster.list(kinds.REQUEST.name) == []
+
+
+def test_a_source_that_the_agent_has_told_of_is_explained(sim):
+    given(sim, instance("orders"))
+    push(sim, instance("typo", "smal"))
+    view, sight = told(sim)
+    overview = overview_in_sight(view, sight)
+    [source] = overview["sources"]
+    [found] = explanations(overview, [key_in(source)], view, sight)
+    assert (found["state"], found["since"]) == ("stalled", source["since"])
