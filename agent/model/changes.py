@@ -78,6 +78,7 @@ class Hold:
     consumers: Consumers = None  # They are not stored.
     approver: str = ""
     authors: tuple[tuple[Key, Author], ...] = ()  # Of the commits that removed them, where known.
+    unnamed: int = 0  # Of a stored hold: how many more it covers than `leaving` has.
 
 
 @dataclass(frozen=True, slots=True)

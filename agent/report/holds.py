@@ -1,11 +1,11 @@
 """What approving a hold would let happen, as `approve` and the console show it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Final
 
 from agent.core.cluster.store import View
-from agent.core.prune.holds import stored_holds, with_consumers
+from agent.core.prune.holds import unapproved_holds, with_consumers
+from agent.core.text.wording import counted
 from agent.model import kinds
 from agent.model.changes import Hold
 from agent.model.objects import Json, Key
@@ -17,14 +17,7 @@ _FATES: Final = {
 
 
 def open_holds(source: Json, objects: Iterable[Json], view: View) -> Iterator[Hold]:
-    """Status lists only the first objects of a large hold. The others are among `objects`."""
-    existing = {hold.id: hold for hold in stored_holds(source, list(objects))}
-    for hold in stored_holds(source):
-        if not hold.approved:
-            rest = existing.get(hold.id, hold)
-            leaving, authors = dict(hold.leaving + rest.leaving), dict(hold.authors + rest.authors)
-            whole = replace(hold, leaving=(*sorted(leaving.items()),), authors=(*authors.items(),))
-            yield with_consumers(whole, view)
+    return (with_consumers(hold, view) for hold in unapproved_holds(source, list(objects)))
 
 
 def fate_of(key: Key) -> str:
@@ -34,6 +27,8 @@ def fate_of(key: Key) -> str:
 def hold_lines(source: Key, hold: Hold) -> Iterator[str]:
     yield f"Hold {hold.id} of {source}: {hold.cause}."
     yield from (f"  - {key} is {fate_of(key)}" for key, _ in hold.leaving)
+    if hold.unnamed:
+        yield f"  - {counted(hold.unnamed, 'more object')}, which only `brokersync diff` can name"
     yield from (f"  + {key} is created empty" for key in hold.arriving)
     if hold.consumers is None:
         yield "  ! What uses the credentials is unknown, as the workloads cannot be listed"

@@ -17,7 +17,7 @@ from agent.core.cluster.store import View
 from agent.core.consumers.usage import consumers_of
 from agent.core.ledger.positions import fault_of, position_of
 from agent.core.ledger.records import origin_of
-from agent.core.prune.holds import hold_on, stored_holds, with_consumers
+from agent.core.prune.holds import hold_on
 from agent.core.source.status import waiting_since
 from agent.core.text.addresses import without_credentials
 from agent.core.text.wording import some
@@ -28,6 +28,7 @@ from agent.model.objects import Json, Key, condition_of, key_of, spec_of, status
 from agent.model.times import format_duration, format_time, parse_time
 from agent.model.verdicts import VERIFIED
 from agent.report.diff.json_report import consumers_json, hold_json
+from agent.report.holds import open_holds
 from agent.report.plain import plain
 from agent.report.shares import share_of
 
@@ -102,7 +103,6 @@ def _entry(obj: Json, **fields: object) -> Json:
 def _source(obj: Json, view: View) -> Json:
     spec, status = spec_of(obj), status_of(obj)
     managed = view.find(indexes.labelled_for(source_label(key_of(obj))))
-    holds = (hold for hold in stored_holds(obj, managed) if not hold.approved)
     entry = _entry(
         obj,
         repository=without_credentials(spec.get("repository", "")),
@@ -112,7 +112,7 @@ def _source(obj: Json, view: View) -> Json:
         problems=[_dated(obj, each, key_in(each)) for each in status.get("problems", ())],
         since=condition_of(obj, "Ready").get("lastTransitionTime", ""),
         ledger=_ledger(obj),
-        holds=[_dated(obj, hold_json(with_consumers(hold, view)), hold.id) for hold in holds],
+        holds=[_dated(obj, hold_json(hold), hold.id) for hold in open_holds(obj, managed, view)],
     )
     del entry["source"]
     return entry

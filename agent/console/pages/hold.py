@@ -87,12 +87,10 @@ def _in_full(source: Json | None, reason: str, visit: Visit) -> Hold | None:
     hold = next(
         (each for each in open_holds(source, managed, store) if each.reason == reason), None
     )
-    if hold and only:
-        [count] = (each["count"] for each in status_of(source)["holds"] if each["id"] == hold.id)
-        keys = (*hold.arriving, *(key for key, _ in hold.leaving))
-        if len(hold.leaving) < count or any(key.namespace != only for key in keys):
-            return None
-    return hold
+    if hold is None or hold.unnamed:
+        return None
+    keys = (*hold.arriving, *(key for key, _ in hold.leaving))
+    return None if only and any(key.namespace != only for key in keys) else hold
 
 
 def _not_held() -> RefusedError:

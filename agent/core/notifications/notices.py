@@ -10,7 +10,7 @@ from agent.core.cluster.conditions import health_of
 from agent.core.cluster.ownership import author_of, is_owned_by, source_label
 from agent.core.cluster.store import View
 from agent.core.ledger.positions import fault_of
-from agent.core.prune.holds import stored_holds
+from agent.core.prune.holds import unapproved_holds
 from agent.core.source.status import FAILED, FETCHING, SUSPENDED, UNREADABLE
 from agent.core.text.wording import some
 from agent.model import kinds
@@ -38,7 +38,7 @@ def situation_of(source: Json, view: View, now: datetime) -> Situation:
     key, situation = key_of(source), Situation()
     labelled = view.find(indexes.labelled_for(source_label(key)))
     owned = [obj for obj in labelled if is_owned_by(obj, key) and not is_released(obj)]
-    holds = [hold for hold in stored_holds(source, owned) if not hold.approved]
+    holds = list(unapproved_holds(source, owned))
     held = {each for hold in holds for each, _ in hold.leaving}
     situation.notices[Topic.SOURCE] += _faults(source)
     situation.notices[Topic.HOLD] += map(_hold, holds)

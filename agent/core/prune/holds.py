@@ -1,7 +1,7 @@
 """Holds as a GitSource stores them. An approval covers one exact set of removals."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Final
 
@@ -20,6 +20,7 @@ from agent.model.requesters import requester
 # Status lists this many objects by name. A fingerprint stands for each, so that any hold fits.
 _MOST_LISTED: Final = 200
 _FINGERPRINT: Final = 10
+_WATCHED: Final = {kind.name for kind in kinds.DECLARABLE_KINDS}
 
 
 def baseline_of(source: Json) -> Json:
@@ -69,6 +70,22 @@ def stored_holds(source: Json, among: Collection[Json] | None = None) -> list[Ho
     """The holds on any of these objects. Without objects, each has only what status lists."""
     holds = (_read_hold(each, among) for each in status_of(source).get("holds") or ())
     return [hold for hold in holds if hold.leaving]
+
+
+def unapproved_holds(source: Json, watched: Collection[Json]) -> Iterator[Hold]:
+    """With all that status lists, which may be in no cache, and the rest from among `watched`."""
+    found = {hold.id: hold for hold in stored_holds(source, watched)}
+    counts = {each["id"]: each["count"] for each in status_of(source).get("holds") or ()}
+    for hold in stored_holds(source):
+        if not hold.approved:
+            rest = found.get(hold.id, hold)
+            leaving, authors = dict(hold.leaving + rest.leaving), dict(hold.authors + rest.authors)
+            yield replace(
+                hold,
+                leaving=(*sorted(leaving.items()),),
+                authors=(*sorted(authors.items()),),
+                unnamed=max(counts[hold.id] - len(leaving), 0),
+            )
 
 
 def hold_on(obj: Json, view: View) -> Hold | None:
@@ -124,13 +141,16 @@ def _stored_authors(hold: Hold) -> list[Json]:
 
 def stored_form(hold: Hold) -> Json:
     instances_first = sorted(hold.leaving, key=lambda each: each[0].kind != kinds.INSTANCE.name)
+    # No reader has a supporting resource at hand to match its fingerprint.
+    supporting = [each for each in hold.leaving if each[0].kind not in _WATCHED]
+    listed = instances_first[:_MOST_LISTED] + supporting[:_MOST_LISTED]
     return {
         "id": hold.id,
         "reason": hold.reason.value,
         "cause": hold.cause,
         "since": hold.since,
         "count": len(hold.leaving),
-        "leaving": {str(key): uid for key, uid in instances_first[:_MOST_LISTED]},
+        "leaving": {str(key): uid for key, uid in listed},
         "members": "".join(_membership(key, uid, hold.approved) for key, uid in hold.leaving),
         "arriving": [str(key) for key in hold.arriving[:_MOST_LISTED]],
         "approved": hold.approved,

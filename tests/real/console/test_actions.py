@@ -4,10 +4,14 @@ import signal
 
 from playwright.sync_api import expect
 
+from agent.core.prune.holds import stored_form
 from agent.model import names
+from agent.model.changes import Hold, HoldReason
+from agent.model.objects import Key
 from tests.support.agent import QUICK
 from tests.support.console import axe_faults
 from tests.support.manifests import binding, instance
+from tests.support.supporting import config_map
 from tests.support.waiting import eventually
 
 
@@ -111,3 +115,29 @@ def test_an_update_keeps_what_the_user_does_and_a_lost_connection_is_told(world,
     expect(page.get_by_role("alert")).to_contain_text("Check that the console still runs")
     expect(search).to_have_value("orders")
     assert console.command.wait() == 0
+
+
+def test_a_hold_on_a_supporting_resource_alone_needs_a_person_and_its_name(world, console):
+    repo, path = world.repo, f"{world.namespace}/settings"
+    world.agent.start(*QUICK, "--also-kind=ConfigMap")
+    declared = {"settings.yaml": config_map("settings", world.namespace)}
+    world.wait_until_synced(repo.commit(instance("kept"), declared))
+    switched_off(repo, "settings")
+    eventually(lambda: world.source()["status"]["holds"])
+    page = console.open()
+    expect(page.locator("h1")).to_have_text("1 thing needs a person")
+    page.get_by_role("link", name="Review").click()
+    page.get_by_label(path).fill(path)
+    page.get_by_role("button", name="Approve").click()
+    eventually(lambda: world.cluster.find("ConfigMap", "settings") is None)
+
+
+def test_a_hold_that_cannot_be_shown_whole_is_not_approved_on_a_page(world, console):
+    world.agent.sync()
+    volumes = sorted(Key("PersistentVolumeClaim", world.namespace, f"v{n}") for n in range(203))
+    hold = Hold("id", HoldReason.CHANGED_SOURCE, "Many", "", tuple((k, "uid") for k in volumes))
+    home = world.agent.namespace
+    world.cluster.patch_status("GitSource", "default", {"holds": [stored_form(hold)]}, home)
+    page = console.open(f"/holds/{home}/default/changed-source")
+    expect(page.locator("#approve")).to_contain_text("cannot be named here")
+    expect(page.get_by_role("button")).to_have_count(0)
