@@ -22,7 +22,7 @@ from agent.loops.asking import approve_hold
 from agent.model import kinds
 from agent.model.changes import Hold
 from agent.model.errors import ForbiddenError
-from agent.model.objects import Json, Key, key_of, status_of
+from agent.model.objects import Json, Key, key_of, spec_of, status_of
 from agent.report.excerpts import overview_in_sight
 from agent.report.holds import fate_of, hold_lines, open_holds
 from agent.report.overview import key_in
@@ -54,6 +54,7 @@ async def _show(visit: Visit, objection: Objection | None = None) -> web.Respons
         to_be_typed=to_be_typed(hold) if hold else [],
         is_approved=stored is not None and share["id"] in approvals(stored),
         may_approve=hold and await visit.view.may(Right("update", kinds.SOURCE, *key[1:])),
+        has_supporting=bool(spec_of(stored or {}).get("alsoKinds")),
         objection=objection,
     )
 

@@ -127,6 +127,7 @@ def test_a_hold_on_a_supporting_resource_alone_needs_a_person_and_its_name(world
     page = console.open()
     expect(page.locator("h1")).to_have_text("1 thing needs a person")
     page.get_by_role("link", name="Review").click()
+    expect(page.locator("#approve")).to_contain_text("are then removed too")
     page.get_by_label(path).fill(path)
     page.get_by_role("button", name="Approve").click()
     eventually(lambda: world.cluster.find("ConfigMap", "settings") is None)
