@@ -1,12 +1,13 @@
 """`brokersync validate`."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 import typer
 
@@ -17,6 +18,8 @@ from agent.model import kinds
 from agent.model.declarations import Declarations, Problem, Severity
 from agent.model.errors import PermanentError
 from agent.report.problems import inert, problem_annotations, problem_json, problem_text
+
+_MOST_PROCESSES: Final = 4  # A container may get far fewer cores than it sees.
 
 
 @grouped
@@ -51,7 +54,10 @@ def validate(
     from agent.loops.overlays import find_overlays
     from agent.loops.reading import Reader
 
-    reader = Reader(default_namespace, listed(also_kind), listed(ignore_kind), charts.settings())
+    processes = min(os.cpu_count() or 1, _MOST_PROCESSES)
+    reader = Reader(
+        default_namespace, listed(also_kind), listed(ignore_kind), charts.settings(), processes
+    )
     rules = _rules_in(policy) if policy else None
     checked = partial(_checked, catalogs=catalog or [], rules=rules)
     whole = checked(reader.read_paths(paths))

@@ -1,16 +1,16 @@
 """Reads the declarations of a commit, or of files on disk."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Final, Self
 
-from agent.core.read import limits
 from agent.core.read.amending import Reading, amended
 from agent.core.read.counting import EarlyCount
 from agent.core.read.decryption import with_unidentified
-from agent.core.read.files import Grammar, read_file
+from agent.core.read.files import Grammar
 from agent.core.read.findings import Findings, add_up, too_many, unreadable
 from agent.core.read.ignoring import IGNORE_FILE
 from agent.core.read.layout import TreeLayout, resolve
@@ -21,13 +21,13 @@ from agent.core.read.selection import (
     Selection,
     has_a_readable_name,
     is_plain,
-    too_large,
 )
 from agent.core.read.shape import Shape
 from agent.core.text.wording import quoted
 from agent.files.disk import DiskLayout
 from agent.files.shipped import schema_of
 from agent.loops.decrypting import Decrypter
+from agent.loops.parsing import parse_file, parse_files
 from agent.loops.renderers import Chart, Kustomization, Renderer, Root
 from agent.model.declarations import Declaration, Declarations, Problem, Severity, SourceFile, Tree
 from agent.model.errors import PermanentError
@@ -46,6 +46,7 @@ class Reader:
         also_kinds: Sequence[str] = (),
         ignore_kinds: Sequence[str] = (),
         helm: HelmSpec | None = None,
+        processes: int = 1,  # More may fork, which is safe only in a program without threads.
     ) -> None:
         if not NAMESPACE_NAME.fullmatch(default_namespace):
             raise PermanentError(
@@ -55,6 +56,7 @@ class Reader:
         self._grammar = Grammar(
             _shape_of, default_namespace, tuple(also_kinds), tuple(ignore_kinds), helm
         )
+        self._processes = processes
         self._cache: dict[Hashable, list[Findings]] = {}
         self._aside: set[tuple[str, str]] = set()  # Keys of the cache.
         self._last: Reading | None = None
@@ -101,9 +103,10 @@ class Reader:
 
     def _parse_aside(self, path: str, file: SourceFile) -> Findings:
         """Outside a whole read, which alone knows all that is still needed."""
-        self._aside.add((path, file.digest))
-        [findings] = self._file(path, file, used=set())
-        return findings
+        self._aside.add(key := (path, file.digest))
+        if key not in self._cache:
+            self._cache[key] = [parse_file(path, file, self._grammar)]
+        return self._cache[key][0]
 
     def _forget_aside(self, tree: Tree) -> None:
         while self._aside:
@@ -158,20 +161,18 @@ class Reader:
             for path in sorted(selection.charts):
                 if is_new(root.show(path)):
                     yield from self._rendered(Chart, root, path, files, used)
-            for path, file in sorted(selection.files.items()):
-                if is_new(name := root.show(path)):
-                    files.add(name)
-                    yield from self._decrypter.finish(self._file(name, file, used), [file])
+            named = ((root.show(path), file) for path, file in sorted(selection.files.items()))
+            yield from self._files({n: file for n, file in named if is_new(n)}, files, used)
 
-    def _file(self, name: str, file: SourceFile, used: set[Hashable]) -> list[Findings]:
-        key = (name, file.digest)
-        used.add(key)
-        if key not in self._cache:
-            data = file.load()
-            fits = len(data) <= limits.FILE_BYTES  # A pipe does not tell its size.
-            findings = read_file(name, data, self._grammar) if fits else _refusal(name, too_large())
-            self._cache[key] = [findings]
-        return self._cache[key]
+    def _files(self, wanted: Tree, files: set[str], used: set[Hashable]) -> Iterator[Findings]:
+        unread = {n: file for n, file in wanted.items() if (n, file.digest) not in self._cache}
+        with closing(parse_files(unread, self._grammar, self._processes)) as parsed:
+            for name, file in wanted.items():
+                files.add(name)
+                used.add(key := (name, file.digest))
+                if name in unread:
+                    self._cache[key] = [next(parsed)]
+                yield from self._decrypter.finish(self._cache[key], [file])
 
     def _rendered(
         self,

@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import cache
 from unittest.mock import patch
 
-from agent.loops import reading
+from agent.loops import parsing
 from agent.render import kustomize
 from tests.simulation import model_kustomize
 from tests.simulation.chaos import LEDGER_FAULTS
@@ -41,7 +41,7 @@ def run_schedule(seed, prepare=lambda sim: None):
     with (
         closing(Simulation(seed)) as sim,
         patch.object(kustomize, "build", model_kustomize.build),
-        patch.object(reading, "read_file", cache(reading.read_file)),  # Only to save time.
+        patch.object(parsing, "read_file", cache(parsing.read_file)),  # Only to save time.
     ):
         prepare(sim)
         try:

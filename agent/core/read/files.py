@@ -35,6 +35,7 @@ class Grammar:
     also_kinds: tuple[str, ...] = ()
     ignore_kinds: tuple[str, ...] = ()
     helm: HelmSpec | None = None
+    shares_parts: bool = True  # It saves memory, and takes a tenth of the time.
 
 
 def read_file(name: str, data: bytes, grammar: Grammar) -> Findings:
@@ -141,7 +142,7 @@ class FileReader:
             self._report(node, fault, key)
         self.findings.complete &= verdict.is_certain
         if verdict.body is not None:
-            body = with_shared_parts(verdict.body)
+            body = with_shared_parts(verdict.body) if self._grammar.shares_parts else verdict.body
             declaration = Declaration(verdict.key, body, self._name, node.line, Lines(body, node))
             if found:
                 declaration, secret = with_generated_secret(declaration, found)

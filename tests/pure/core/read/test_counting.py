@@ -7,7 +7,7 @@ import yaml
 
 from agent.core.read import limits
 from agent.core.read.counting import certain_declarations
-from agent.loops import reading
+from agent.loops import parsing
 from tests.support.trees import DB, read
 
 LIMIT = 6
@@ -50,7 +50,7 @@ def test_a_source_is_refused_only_past_the_limit(text, count):
 
 
 def test_no_file_of_a_source_past_the_limit_is_validated(monkeypatch):
-    monkeypatch.setattr(reading, "read_file", lambda name, *_: pytest.fail(f"{name} was read"))
+    monkeypatch.setattr(parsing, "read_file", lambda name, *_: pytest.fail(f"{name} was read"))
     found = read(instances(LIMIT + 2))
     assert (found.valid, found.complete) == ({}, False)
     assert [each.file for each in found.problems] == [f"db{LIMIT}.yaml"]
