@@ -51,7 +51,7 @@ def main():
             _show(name, getattr(options, size), row(getattr(options, size)))
     if sharing := [name for name in _AFTER_LARGE if name in chosen]:
         with new_stage(options.large) as stage:
-            _show("large sync", options.large, rows.first_sync(stage, options.large))
+            _show("large sync", options.large, rows.large_sync(stage, options.large, options.pairs))
             for name in sharing:
                 _show(name, options.large, _AFTER_LARGE[name](stage))
 

@@ -53,6 +53,22 @@ def first_sync(stage, count):
     return cost
 
 
+def large_sync(stage, count, small):
+    """Between two small ones, since a machine's speed drifts."""
+
+    def small_sync():
+        with new_stage(small) as other:
+            return _sync_pairs(other, small)
+
+    before = small_sync()
+    cost = yield from first_sync(stage, count)
+    after = small_sync()
+    yield f"{small:,} pairs before", per_pair(before, small)
+    yield f"{small:,} pairs after", per_pair(after, small)
+    usual = (before.seconds + after.seconds) / 2 / small
+    yield "the time a pair, against their mean", f"{cost.seconds / count / usual:.2f} x"
+
+
 def sync(count):
     """In rounds, since a machine's speed drifts."""
     ratios = defaultdict(list)
