@@ -10,7 +10,7 @@ from typing import Final
 
 from agent.core.read import limits
 from agent.core.read.files import Grammar, read_file
-from agent.core.read.findings import Findings, unreadable
+from agent.core.read.findings import Findings, refusal
 from agent.core.read.selection import too_large
 from agent.model.declarations import SourceFile, Tree
 
@@ -20,8 +20,7 @@ _FILES_A_TASK: Final = 250
 def parse_file(name: str, file: SourceFile, grammar: Grammar) -> Findings:
     data = file.load()
     if len(data) > limits.FILE_BYTES:  # A pipe does not tell its size.
-        error = too_large()
-        return unreadable(name, error.message, error.suggestion, error.line)
+        return refusal(name, too_large())
     return read_file(name, data, grammar)
 
 

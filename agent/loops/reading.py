@@ -11,11 +11,11 @@ from agent.core.read.amending import Reading, amended
 from agent.core.read.counting import EarlyCount
 from agent.core.read.decryption import with_unidentified
 from agent.core.read.files import Grammar
-from agent.core.read.findings import Findings, add_up, too_many, unreadable
+from agent.core.read.findings import Findings, add_up, refusal, too_many
 from agent.core.read.ignoring import IGNORE_FILE
 from agent.core.read.layout import TreeLayout, resolve
 from agent.core.read.metadata import NAMESPACE_NAME
-from agent.core.read.nodes import RefusedError, UnreadableError
+from agent.core.read.nodes import RefusedError
 from agent.core.read.selection import (
     CHART_FILE,
     Selection,
@@ -157,7 +157,7 @@ class Reader:
             taken |= _charts_among(files) if selection.kustomizations else set()
             for path, error in selection.errors.items():
                 if is_new(name := root.show(path)):
-                    yield _refusal(name, error)
+                    yield refusal(name, error)
             for path in sorted(selection.charts):
                 if is_new(root.show(path)):
                     yield from self._rendered(Chart, root, path, files, used)
@@ -189,9 +189,9 @@ class Reader:
             used.add(key)
             if key not in self._cache:
                 self._cache[key] = renderer.render()
-        except RefusedError as refusal:  # Not cached: the cause may be the machine's.
-            hints = Findings(problems=list(refusal.hints))
-            return [_refusal(root.show(refusal.file), refusal.cause), hints]
+        except RefusedError as refused:  # Not cached: the cause may be the machine's.
+            hints = Findings(problems=list(refused.hints))
+            return [refusal(root.show(refused.file), refused.cause), hints]
         return self._decrypter.finish(self._cache[key], renderer.files.values())
 
 
@@ -218,10 +218,6 @@ def _charts_among(files: set[str]) -> set[str]:
 @cache
 def _shape_of(kind: Kind) -> Shape:
     return Shape(schema_of(kind))
-
-
-def _refusal(name: str, error: UnreadableError) -> Findings:
-    return unreadable(name, error.message, error.suggestion, error.line)
 
 
 def _ignored(name: str) -> Findings:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agent.core.read import limits
-from agent.core.read.nodes import Node
+from agent.core.read.nodes import Node, UnreadableError
 from agent.model.declarations import Declaration, Declarations, FieldPath, Problem, Severity
 from agent.model.objects import Key
 
@@ -56,6 +56,10 @@ class Findings:
 def unreadable(file: str, message: str, suggestion: str, line: int = 1) -> Findings:
     problem = Problem(Severity.ERROR, file, line, message, suggestion=suggestion)
     return Findings(problems=[problem], complete=False)
+
+
+def refusal(file: str, error: UnreadableError) -> Findings:
+    return unreadable(file, error.message, error.suggestion, error.line)
 
 
 def too_many(file: str) -> Findings:

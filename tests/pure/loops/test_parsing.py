@@ -7,9 +7,8 @@ import pytest
 
 from agent.loops import parsing
 from agent.loops.reading import Reader
+from tests.support.examples import EXAMPLES
 from tests.support.trees import DB
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 @pytest.fixture
