@@ -1,6 +1,6 @@
 """What approving a hold would let happen, as `approve` and the console show it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Final
 
 from agent.core.cluster.store import View
@@ -16,8 +16,8 @@ _FATES: Final = {
 }
 
 
-def open_holds(source: Json, objects: Iterable[Json], view: View) -> Iterator[Hold]:
-    return (with_consumers(hold, view) for hold in unapproved_holds(source, list(objects)))
+def open_holds(source: Json, objects: Collection[Json], view: View) -> Iterator[Hold]:
+    return (with_consumers(hold, view) for hold in unapproved_holds(source, objects))
 
 
 def fate_of(key: Key) -> str:

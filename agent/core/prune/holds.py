@@ -74,17 +74,16 @@ def stored_holds(source: Json, among: Collection[Json] | None = None) -> list[Ho
 
 def unapproved_holds(source: Json, watched: Collection[Json]) -> Iterator[Hold]:
     """With all that status lists, which may be in no cache, and the rest from among `watched`."""
-    found = {hold.id: hold for hold in stored_holds(source, watched)}
-    counts = {each["id"]: each["count"] for each in status_of(source).get("holds") or ()}
-    for hold in stored_holds(source):
-        if not hold.approved:
-            rest = found.get(hold.id, hold)
+    for stored in status_of(source).get("holds") or ():
+        hold = _read_hold(stored, None)
+        if hold.leaving and not hold.approved:
+            rest = _read_hold(stored, watched)
             leaving, authors = dict(hold.leaving + rest.leaving), dict(hold.authors + rest.authors)
             yield replace(
                 hold,
                 leaving=(*sorted(leaving.items()),),
                 authors=(*sorted(authors.items()),),
-                unnamed=max(counts[hold.id] - len(leaving), 0),
+                unnamed=max(stored["count"] - len(leaving), 0),
             )
 
 
